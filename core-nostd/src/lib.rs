@@ -1,0 +1,11 @@
+//! The muslin fabric: messages, tags, multi-receive, RMA and atomics over any datagram link.
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+mod address;
+pub mod link;
+mod time;
+
+pub use address::Address;
+pub use time::Instant;
