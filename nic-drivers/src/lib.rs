@@ -1,0 +1,2 @@
+//! Drivers that implement [`muslin_core::link::Nic`], each behind the feature of its name.
+#![no_std]
