@@ -4,8 +4,10 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
 mod address;
+mod buffer;
 pub mod link;
 mod time;
 
 pub use address::Address;
+pub use buffer::{Buffer, MAX_PARTS, Vector};
 pub use time::Instant;
