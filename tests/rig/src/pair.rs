@@ -1,0 +1,48 @@
+//! The usual layouts of two hosts.
+
+use crate::{Bridge, Interface, Namespace};
+use anyhow::Result;
+use std::net::Ipv4Addr;
+
+/// Two hosts, each a namespace with an `eth0` at MTU 1500.
+#[derive(Clone, Debug)]
+pub struct Pair {
+    /// The interface of the host at [`SERVER`](Self::SERVER).
+    pub server: Interface,
+    /// The interface of the host at [`CLIENT`](Self::CLIENT).
+    pub client: Interface,
+}
+
+impl Pair {
+    /// The server's address, in a /24.
+    pub const SERVER: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+    /// The client's address, in the same /24.
+    pub const CLIENT: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 2);
+
+    /// Hosts on one veth, with the kernel's default offloads.
+    pub fn veth() -> Result<Self> {
+        Self::bare_veth()?.with_addresses()
+    }
+
+    /// Hosts on one veth whose kernels have no address, for ends that bring their own IP stack.
+    pub fn bare_veth() -> Result<Self> {
+        let [server, client] = Namespace::new()?.veth("eth0", &Namespace::new()?, "eth0")?;
+        Ok(Self { server, client })
+    }
+
+    /// Hosts on a bridge, with segmentation offload off so that the bridge sees each frame.
+    /// Keep the bridge: the hosts do not hold its namespace.
+    pub fn bridged() -> Result<(Self, Bridge)> {
+        let bridge = Namespace::new()?.bridge("switch")?;
+        let pair = Self { server: bridge.add_host("server")?, client: bridge.add_host("client")? };
+        pair.server.disable_segmentation_offload()?;
+        pair.client.disable_segmentation_offload()?;
+        Ok((pair.with_addresses()?, bridge))
+    }
+
+    fn with_addresses(self) -> Result<Self> {
+        self.server.add_address(&format!("{}/24", Self::SERVER))?;
+        self.client.add_address(&format!("{}/24", Self::CLIENT))?;
+        Ok(self)
+    }
+}

@@ -1,0 +1,42 @@
+//! `cargo xtask install`: release builds, laid out under a prefix.
+
+use crate::setup;
+use crate::shell::Run;
+use crate::workspace::Workspace;
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+#[derive(clap::Args)]
+pub struct Task {
+    /// The directory to install under; it is made if it is absent
+    #[arg(long, value_name = "DIR")]
+    prefix: PathBuf,
+    /// Leave DPDK out, and have the `udp` link alone
+    #[arg(long)]
+    no_dpdk: bool,
+}
+
+impl Task {
+    pub fn run(self) -> Result<()> {
+        let mut selection = vec!["--package", "muslin"];
+        if self.no_dpdk {
+            selection.push("--no-default-features");
+        } else {
+            setup::packages(setup::DPDK)?;
+        }
+        let command = Workspace::load()?.build_release(&selection, "muslin")?;
+        self.place(&command, "bin/muslin", "755")
+    }
+
+    fn place(&self, source: &Path, under_prefix: &str, mode: &str) -> Result<()> {
+        let destination = self.prefix.join(under_prefix);
+        // Unlike a copy, `install` replaces a file that is running or loaded without harming it.
+        Command::new("install")
+            .args(["-D", "-T", "-m", mode, "--"])
+            .args([source, &destination])
+            .run()?;
+        println!("Installed {}", destination.display());
+        Ok(())
+    }
+}

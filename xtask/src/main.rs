@@ -1,0 +1,36 @@
+//! `cargo xtask`: the project's tasks, each of which installs what it needs.
+//!
+//! A task is one file with a `Task` of arguments and its `run`, and a variant of [`Task`] here.
+
+mod install;
+mod lint;
+mod setup;
+mod shell;
+mod test;
+mod workspace;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// muslin's tasks. Each installs what it needs, and says so.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every test, or one suite
+    Test(test::Task),
+    /// Check formatting, lints and docs, each feature alone, and the bare-metal targets
+    Lint(lint::Task),
+    /// Build for release and install under a prefix
+    Install(install::Task),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Test(task) => task.run(),
+        Task::Lint(task) => task.run(),
+        Task::Install(task) => task.run(),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::from(if error.is::<shell::WrongCall>() { 2 } else { 1 })
+}
