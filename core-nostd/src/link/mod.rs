@@ -1,7 +1,12 @@
 //! What carries datagrams: the [`Link`] under an endpoint, and the [`Nic`] under an Ethernet link.
 
+mod ethernet;
 mod nic;
 
+pub use ethernet::{
+    Ethernet, EthernetConfig, EthernetCounters, EthernetError, FrameQueue, KeepForeign, NicShare,
+    ShareError, SharedNic,
+};
 pub use nic::{Checksum, Frame, Nic, NicInfo, Verdict};
 
 use crate::{Address, Instant};
