@@ -41,6 +41,14 @@ pub trait Buffer {
         None
     }
 
+    /// The aligned word of `N` bytes (1, 2, 4 or 8) at `offset`. Shared memory reads it with one
+    /// CPU atomic.
+    fn load<const N: usize>(&self, offset: usize) -> [u8; N] {
+        let mut word = [0; N];
+        self.read(offset, &mut word);
+        word
+    }
+
     /// Replaces the aligned word of `N` bytes (1, 2, 4 or 8) at `offset` with what `change` makes
     /// of it, and returns what it was. Shared memory does this with a CPU atomic, and may call
     /// `change` more than once.
@@ -49,8 +57,7 @@ pub trait Buffer {
         offset: usize,
         mut change: impl FnMut([u8; N]) -> [u8; N],
     ) -> [u8; N] {
-        let mut old = [0; N];
-        self.read(offset, &mut old);
+        let old = self.load(offset);
         self.write(offset, &change(old));
         old
     }
@@ -199,6 +206,15 @@ impl<B: Buffer> Buffer for Vector<B> {
         }
     }
 
+    fn load<const N: usize>(&self, offset: usize) -> [u8; N] {
+        if let [only] = self.0.as_slice() {
+            return only.load(offset);
+        }
+        let mut word = [0; N];
+        self.read(offset, &mut word);
+        word
+    }
+
     fn update<const N: usize>(
         &mut self,
         offset: usize,
@@ -207,8 +223,7 @@ impl<B: Buffer> Buffer for Vector<B> {
         if let [only] = self.0.as_mut_slice() {
             return only.update(offset, change);
         }
-        let mut old = [0; N];
-        self.read(offset, &mut old);
+        let old = self.load(offset);
         self.write(offset, &change(old));
         old
     }

@@ -5,6 +5,7 @@
 
 mod address;
 mod buffer;
+pub mod element;
 pub mod link;
 mod time;
 
