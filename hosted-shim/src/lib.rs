@@ -1,0 +1,3 @@
+//! The muslin fabric on Linux, over kernel UDP or DPDK.
+
+pub mod link;

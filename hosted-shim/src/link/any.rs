@@ -1,0 +1,141 @@
+//! A link chosen at run time.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use muslin_core::link::{Blocked, Link, Path};
+use muslin_core::{Address, Instant};
+#[cfg(feature = "dpdk")]
+use {muslin_core::link::Ethernet, muslin_nic::dpdk::Dpdk};
+
+use super::{Drops, LinkAddress, LinkSpec, Udp};
+
+/// Why a link could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenError {
+    /// The kernel refused the socket or its address.
+    #[error("cannot open the udp link at {address}: {cause}")]
+    Udp {
+        /// The address asked for.
+        address: Address,
+        /// What the kernel said.
+        cause: io::Error,
+    },
+    /// A DPDK link was asked of a build that has none.
+    #[error("this build of muslin has no DPDK; use the `udp` link, or build the `dpdk` feature")]
+    NoDpdk,
+    /// A DPDK link was given no IP address.
+    #[error("a DPDK link needs an IPv4 address of its own, such as 10.77.0.1/24")]
+    NoAddress,
+    /// The device could not be opened.
+    #[cfg(feature = "dpdk")]
+    #[error(transparent)]
+    Dpdk(#[from] muslin_nic::dpdk::Error),
+    /// The address, gateway or VLAN cannot work.
+    #[error("{0}")]
+    Ethernet(muslin_core::link::EthernetError),
+}
+
+/// Whichever [`Link`] a [`LinkSpec`] names.
+///
+/// ```
+/// use muslin_core::link::Link;
+/// use muslin_hosted::link::AnyLink;
+///
+/// let link = AnyLink::open(&"udp".parse()?, "127.0.0.1".parse()?)?;
+/// assert_ne!(link.local_address().port(), 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[non_exhaustive]
+pub enum AnyLink {
+    /// A kernel socket.
+    Udp(Box<Udp>),
+    /// A DPDK queue. Build this yourself to use one that the application owns.
+    #[cfg(feature = "dpdk")]
+    Dpdk(Box<Ethernet<Dpdk>>),
+}
+
+/// Evaluates `$call` with `$link` bound to the link inside.
+macro_rules! with_link {
+    ($any:expr, $link:ident => $call:expr) => {
+        match $any {
+            AnyLink::Udp($link) => $call,
+            #[cfg(feature = "dpdk")]
+            AnyLink::Dpdk($link) => $call,
+        }
+    };
+}
+
+impl AnyLink {
+    /// Opens the link at `address`, picking a port if that has none or 0.
+    pub fn open(spec: &LinkSpec, address: LinkAddress) -> Result<Self, OpenError> {
+        match spec {
+            LinkSpec::Udp(offload) => {
+                let address = address.address();
+                let link = Udp::bind(address, *offload);
+                Ok(Self::Udp(Box::new(link.map_err(|cause| OpenError::Udp { address, cause })?)))
+            }
+            #[cfg(feature = "dpdk")]
+            LinkSpec::Dpdk(device) => Ok(Self::Dpdk(Box::new(super::dpdk::open(device, address)?))),
+            #[cfg(not(feature = "dpdk"))]
+            LinkSpec::Dpdk(_) => Err(OpenError::NoDpdk),
+        }
+    }
+
+    /// A descriptor that is readable while datagrams wait. A DPDK link has none, and is polled.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Udp(link) => Some(link.as_fd()),
+            #[cfg(feature = "dpdk")]
+            Self::Dpdk(_) => None,
+        }
+    }
+
+    /// What it has lost so far.
+    pub fn drops(&self) -> Drops {
+        match self {
+            Self::Udp(link) => link.drops(),
+            #[cfg(feature = "dpdk")]
+            Self::Dpdk(link) => super::dpdk::drops(link),
+        }
+    }
+}
+
+impl Link for AnyLink {
+    fn local_address(&self) -> Address {
+        with_link!(self, link => link.local_address())
+    }
+
+    fn max_datagram(&self) -> usize {
+        with_link!(self, link => link.max_datagram())
+    }
+
+    fn max_datagram_to(&mut self, to: &Address) -> usize {
+        with_link!(self, link => link.max_datagram_to(to))
+    }
+
+    fn receive_capacity(&self) -> usize {
+        with_link!(self, link => link.receive_capacity())
+    }
+
+    #[inline]
+    fn receive(&mut self, now: Instant, deliver: impl FnMut(&Path, &mut [u8])) -> usize {
+        with_link!(self, link => link.receive(now, deliver))
+    }
+
+    #[inline]
+    fn reserve(&mut self, path: &mut Path) -> Result<&mut [u8], Blocked> {
+        with_link!(self, link => link.reserve(path))
+    }
+
+    #[inline]
+    fn commit(&mut self, len: usize) {
+        with_link!(self, link => link.commit(len));
+    }
+
+    #[inline]
+    fn flush(&mut self) -> bool {
+        with_link!(self, link => link.flush())
+    }
+}

@@ -1,0 +1,13 @@
+//! The links of a hosted endpoint, and how a user names one.
+
+mod any;
+#[cfg(feature = "dpdk")]
+mod dpdk;
+mod drops;
+mod spec;
+mod udp;
+
+pub use any::{AnyLink, OpenError};
+pub use drops::Drops;
+pub use spec::{LinkAddress, LinkSpec, ParseError};
+pub use udp::{Offload, Udp};
