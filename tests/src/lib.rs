@@ -1,0 +1,3 @@
+//! What muslin's tests are built on.
+
+pub mod sim;
