@@ -36,6 +36,7 @@ impl Task {
         eprintln!("Checking the documentation");
         cargo("doc").args(&everything).arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings").run()?;
         workspace.packages.iter().try_for_each(each_feature_alone)?;
+        crate::firmware::lint()?;
         bare_metal(&workspace)
     }
 }
@@ -65,6 +66,6 @@ fn bare_metal(workspace: &Workspace) -> Result<()> {
     deny_warnings(&mut clippy)
 }
 
-fn deny_warnings(clippy: &mut Command) -> Result<()> {
+pub fn deny_warnings(clippy: &mut Command) -> Result<()> {
     clippy.args(["--", "--deny", "warnings"]).run()
 }

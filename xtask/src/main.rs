@@ -2,6 +2,7 @@
 //!
 //! A task is one file with a `Task` of arguments and its `run`, and a variant of [`Task`] here.
 
+mod firmware;
 mod install;
 mod lint;
 mod setup;
@@ -20,6 +21,8 @@ enum Task {
     Test(test::Task),
     /// Check formatting, lints and docs, each feature alone, and the bare-metal targets
     Lint(lint::Task),
+    /// Build the firmware images, exercise them under QEMU, and print their sizes
+    Firmware(firmware::Task),
     /// Build for release and install under a prefix
     Install(install::Task),
 }
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test(task) => task.run(),
         Task::Lint(task) => task.run(),
+        Task::Firmware(task) => task.run(),
         Task::Install(task) => task.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

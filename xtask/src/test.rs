@@ -24,6 +24,12 @@ struct Suite {
 const SUITES: &[Suite] = &[
     Suite { name: "unit", packages: &[], targets: &[], selection: &["--lib", "--bins"] },
     Suite { name: "doc", packages: &[], targets: &[], selection: &["--doc"] },
+    Suite {
+        name: "firmware",
+        packages: muslin_emulator::PACKAGES,
+        targets: &[muslin_emulator::TARGET],
+        selection: &["--test", "firmware"],
+    },
 ];
 
 #[derive(clap::Args)]

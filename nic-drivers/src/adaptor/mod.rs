@@ -6,12 +6,16 @@
 #[cfg(feature = "embassy")]
 mod embassy;
 #[cfg(feature = "smoltcp")]
+mod foreign;
+#[cfg(feature = "smoltcp")]
 mod smoltcp;
 
 use muslin_core::link::{Checksum, Frame, Nic, NicInfo, Verdict};
 
 #[cfg(feature = "embassy")]
 pub use self::embassy::Embassy;
+#[cfg(feature = "smoltcp")]
+pub use self::foreign::ForeignFrames;
 #[cfg(feature = "smoltcp")]
 pub use self::smoltcp::Smoltcp;
 use crate::OpenError;

@@ -2,10 +2,10 @@
 
 use muslin_core::link::Checksum;
 use smoltcp::wire::{
-    ETHERNET_HEADER_LEN, IPV4_HEADER_LEN, IpProtocol, Ipv4Address, Ipv4Packet, UDP_HEADER_LEN,
-    UdpPacket, checksum,
+    IPV4_HEADER_LEN, IpProtocol, Ipv4Address, Ipv4Packet, UDP_HEADER_LEN, UdpPacket, checksum,
 };
 
+const ETHERNET_HEADER_LEN: usize = 14;
 /// The source address that tells probes from other traffic.
 const SENDER: [u8; 6] = *b"\x02probe";
 const VLAN_TAG: [u8; 4] = [0x81, 0x00, 0x00, 77];

@@ -1,0 +1,20 @@
+//! The appliance on a virtio network device.
+#![no_std]
+#![no_main]
+
+use appliance::{MTU, SLOTS};
+use board::Board;
+use muslin_nic::Buffers;
+use muslin_nic::virtio::Rings;
+use static_cell::ConstStaticCell;
+
+static RINGS: ConstStaticCell<Rings<SLOTS>> = ConstStaticCell::new(Rings::new());
+static BUFFERS: ConstStaticCell<Buffers<SLOTS>> = ConstStaticCell::new(Buffers::new());
+
+#[riscv_rt::entry]
+fn main(_core: usize, device_tree: usize) -> ! {
+    // SAFETY: this is the entry point, and that is its second argument.
+    let Board { seed, mut devices } = unsafe { Board::start(device_tree) };
+    let port = devices.virtio(RINGS.take(), BUFFERS.take(), MTU);
+    appliance::run(defmt::expect!(port, "cannot open a virtio network device"), seed)
+}

@@ -1,0 +1,45 @@
+//! `cargo xtask firmware`: builds the images, runs them under QEMU, and prints their sizes.
+
+use crate::setup;
+use crate::shell::Run;
+use crate::workspace;
+use anyhow::Result;
+use muslin_emulator::{Image, PACKAGES, TARGET, cargo};
+use std::process::Command;
+
+/// Cargo's arguments for the firmware tests alone, which need no DPDK.
+const TESTS: [&str; 3] = ["test", "--package=muslin-emulator", "--test=firmware"];
+
+#[derive(clap::Args)]
+pub struct Task {
+    /// Only build the images and print their sizes
+    #[arg(long)]
+    build_only: bool,
+}
+
+impl Task {
+    pub fn run(self) -> Result<()> {
+        setup::packages(&[setup::NETWORK, PACKAGES].concat())?;
+        setup::targets(&[TARGET])?;
+        let images = [Image::ApplianceVirtio.build()?, Image::ApplianceE1000.build()?];
+        if !self.build_only {
+            // Build first, so that compilers and build scripts run without privilege.
+            workspace::command("cargo").args(TESTS).arg("--no-run").run()?;
+            let mut tests = muslin_rig::privileged("cargo");
+            tests.current_dir(workspace::root()).args(TESTS).args(["--", "--show-output"]).run()?;
+        }
+        println!("Sizes in bytes. Flash is text and data; RAM is data and bss, stack included.");
+        Command::new("size").args(images).run()
+    }
+}
+
+/// Checks the formatting and lints of the firmware's own workspace.
+pub fn lint() -> Result<()> {
+    eprintln!("Linting the firmware");
+    cargo("fmt").args(["--all", "--check"]).run()?;
+    let board = ["--workspace", "--exclude=logs"];
+    let host = ["--package=logs", "--target=host-tuple"];
+    [board, host]
+        .into_iter()
+        .try_for_each(|part| crate::lint::deny_warnings(cargo("clippy").args(part)))
+}
