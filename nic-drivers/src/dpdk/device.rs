@@ -124,8 +124,11 @@ impl Device {
             Kind::Tap => self.receive_frames = Some(TAP_FRAMES),
             Kind::Memif => {
                 // An abstract socket is no file, and cannot be seen from another network namespace.
-                if self.value("socket").is_some_and(|socket| socket.contains('/')) {
+                if self.value("socket").is_some() {
                     self.default_to("socket-abstract", "no");
+                }
+                if self.is_memif_client() && self.socket_file().is_some() {
+                    self.respell_socket();
                 }
                 self.receive_frames = Some(1 << self.number("rsize", 10, 1..=14)?);
             }
@@ -149,8 +152,21 @@ impl Device {
 
     /// The file at which a memif server will listen.
     pub(super) fn listening_file(&self) -> Option<&str> {
-        let listens = self.kind == Kind::Memif && !self.is_memif_client();
-        self.value("socket").filter(|_| listens && self.value("socket-abstract") == Some("no"))
+        self.socket_file().filter(|_| self.kind == Kind::Memif && !self.is_memif_client())
+    }
+
+    fn socket_file(&self) -> Option<&str> {
+        self.value("socket").filter(|_| self.value("socket-abstract") == Some("no"))
+    }
+
+    /// The driver keeps one record for each spelling of a path. A server that found a client's
+    /// record, from this same process, would never listen.
+    fn respell_socket(&mut self) {
+        for (key, value) in &mut self.arguments {
+            if let ("socket", Some(path)) = (key.as_str(), value) {
+                path.insert_str(path.rfind('/').map_or(0, |slash| slash + 1), "./");
+            }
+        }
     }
 
     /// The address to use on a port that reports `mac`.
