@@ -3,6 +3,10 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
+// Only to ask which vector instructions the processor has.
+#[cfg(feature = "simd-dispatch")]
+extern crate std;
+
 mod address;
 mod buffer;
 pub mod element;

@@ -21,14 +21,11 @@ impl Sum {
     /// The sum of up to 128 KiB that start at an even offset in their packet.
     #[inline]
     pub fn of(bytes: &[u8]) -> Self {
-        let (words, rest) = bytes.as_chunks();
-        let last = match *rest {
-            [a] => [a, 0, 0, 0],
-            [a, b] => [a, b, 0, 0],
-            [a, b, c] => [a, b, c, 0],
-            _ => [0; 4],
-        };
-        Self(u64::from(add_halves(words)) + u64::from(u32::from_ne_bytes(last)))
+        #[cfg(feature = "simd-dispatch")]
+        if bytes.len() >= WIDE_FROM_BYTES {
+            return Self(add_with_widest_vectors(bytes));
+        }
+        Self(add_with_baseline(bytes))
     }
 
     /// The sum in 16 bits, as a device that finishes the checksum expects it.
@@ -61,17 +58,37 @@ impl Add for Sum {
     }
 }
 
-/// Adds up the 16-bit halves of `words`.
+/// Below this length, choosing wider vectors costs more than they save.
+#[cfg(feature = "simd-dispatch")]
+const WIDE_FROM_BYTES: usize = 256;
+
+#[cfg(feature = "simd-dispatch")]
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn add_with_widest_vectors(bytes: &[u8]) -> u64 {
+    add(bytes)
+}
+
+/// One copy serves every caller, which spares flash on small machines and registers on large ones.
+#[inline(never)]
+fn add_with_baseline(bytes: &[u8]) -> u64 {
+    add(bytes)
+}
+
+/// Adds up `bytes` as 16-bit words.
 ///
-/// With no carry to chase and no lane to widen, this takes three instructions a vector. The low
+/// With no carry to chase and no lane to widen, the loop takes three instructions a vector. The low
 /// halves need no sum of their own: they are what the whole words hold beyond the high halves.
-#[inline]
-fn add_halves(words: &[[u8; 4]]) -> u32 {
+#[inline(always)]
+fn add(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
     let (mut whole, mut high) = (0u32, 0u32);
     for word in words {
         let word = u32::from_ne_bytes(*word);
         whole = whole.wrapping_add(word);
         high = high.wrapping_add(word >> 16);
     }
-    whole.wrapping_sub(high << 16).wrapping_add(high)
+    let (half, odd) = rest.as_chunks();
+    let half = half.first().map_or(0, |half| u16::from_ne_bytes(*half));
+    let odd = odd.first().map_or(0, |byte| u16::from_ne_bytes([*byte, 0]));
+    u64::from(whole.wrapping_sub(high << 16).wrapping_add(high)) + u64::from(half) + u64::from(odd)
 }

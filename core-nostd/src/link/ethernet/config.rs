@@ -107,7 +107,7 @@ impl Station {
         };
         require(config.address.port() != 0, EthernetError::NoPort)?;
         require(config.prefix <= 32, EthernetError::Prefix(config.prefix))?;
-        require(nic.mac != [0; 6] && !is_group(nic.mac), EthernetError::Mac(nic.mac))?;
+        require(nic.mac != [0; 6] && !is_group(&nic.mac), EthernetError::Mac(nic.mac))?;
         if let Some(vlan) = config.vlan {
             require(matches!(vlan, 1..=4094), EthernetError::Vlan(vlan))?;
         }
@@ -142,8 +142,8 @@ impl Station {
 
     /// The envelope of a frame from here to `destination`.
     #[inline]
-    pub fn envelope(&self, destination: Mac, ethertype: U16) -> Envelope {
-        Envelope { destination, source: self.mac, vlan: self.vlan, ethertype }
+    pub fn envelope<'a>(&'a self, destination: &'a Mac, ethertype: U16) -> Envelope<'a> {
+        Envelope { destination, source: &self.mac, vlan: self.vlan, ethertype }
     }
 
     /// The host on this subnet that takes packets for `ip`.

@@ -99,14 +99,14 @@ impl Control {
     fn receive_arp(
         &mut self,
         station: &Station,
-        envelope: &Envelope,
+        envelope: &Envelope<'_>,
         packet: &[u8],
         counters: &mut EthernetCounters,
     ) -> Outcome {
         let Ok((arp, _)) = Arp::ref_from_prefix(packet) else { return Outcome::Foreign };
         let reaches_station = envelope.vlan == station.vlan
-            && (envelope.destination == station.mac || envelope.destination == BROADCAST);
-        let from_another = !is_group(arp.sender_mac) && arp.sender_mac != station.mac;
+            && (*envelope.destination == station.mac || *envelope.destination == BROADCAST);
+        let from_another = !is_group(&arp.sender_mac) && arp.sender_mac != station.mac;
         if !reaches_station || !from_another || arp.format != Arp::FORMAT {
             return Outcome::Foreign;
         }
@@ -137,7 +137,7 @@ impl Control {
     fn answer_ping(
         &mut self,
         station: &Station,
-        envelope: &Envelope,
+        envelope: &Envelope<'_>,
         packet: &mut [u8],
     ) -> Result<(), Outcome> {
         let (ip, request) = open_ipv4(envelope, packet)?;
@@ -164,7 +164,7 @@ impl Control {
     }
 }
 
-fn is_ping(station: &Station, envelope: &Envelope, packet: &[u8]) -> bool {
+fn is_ping(station: &Station, envelope: &Envelope<'_>, packet: &[u8]) -> bool {
     let Ok((ip, rest)) = Ipv4Header::ref_from_prefix(packet) else { return false };
     station.is_addressee(envelope, ip)
         && ip.payload(PROTOCOL_ICMP, rest).and_then(<[u8]>::first_chunk)
@@ -191,6 +191,6 @@ fn write_arp(
         target_mac: target_mac.unwrap_or_default(),
         target_ip,
     };
-    let room = station.envelope(target_mac.unwrap_or(BROADCAST), ETHERTYPE_ARP).write(room)?;
+    let room = station.envelope(&target_mac.unwrap_or(BROADCAST), ETHERTYPE_ARP).write(room)?;
     arp.write_to_prefix(room).ok()
 }

@@ -27,11 +27,11 @@ impl Station {
     pub fn encode(
         &self,
         frame: &mut [u8],
-        to: Destination,
+        to: &Destination,
         len: usize,
         offload: bool,
     ) -> Option<Checksum> {
-        let packet = self.envelope(to.mac, ETHERTYPE_IPV4).write(frame)?;
+        let packet = self.envelope(&to.mac, ETHERTYPE_IPV4).write(frame)?;
         let (ip_room, rest) = Ipv4Header::mut_from_prefix(packet).ok()?;
         let (udp_room, rest) = UdpHeader::mut_from_prefix(rest).ok()?;
         let payload = rest.get(..len).filter(|_| len <= self.max_datagram)?;
@@ -60,7 +60,7 @@ impl Station {
 
     /// Whether `packet` is a UDP datagram for this station's address and port.
     #[inline]
-    pub fn owns(&self, envelope: &Envelope, packet: &[u8]) -> bool {
+    pub fn owns(&self, envelope: &Envelope<'_>, packet: &[u8]) -> bool {
         let Ok((ip, rest)) = Ipv4Header::ref_from_prefix(packet) else { return false };
         let Some(udp) = UdpHeader::find(ip, rest) else { return false };
         self.is_addressee(envelope, ip) & (udp.destination == self.port)
@@ -68,8 +68,8 @@ impl Station {
 
     /// Whether `envelope` and `ip` carry IPv4 to this station, whatever the protocol and port.
     #[inline]
-    pub fn is_addressee(&self, envelope: &Envelope, ip: &Ipv4Header) -> bool {
-        (envelope.destination == self.mac)
+    pub fn is_addressee(&self, envelope: &Envelope<'_>, ip: &Ipv4Header) -> bool {
+        (*envelope.destination == self.mac)
             & (envelope.vlan == self.vlan)
             & (envelope.ethertype == ETHERTYPE_IPV4)
             & (ip.destination == self.ip)
@@ -79,7 +79,7 @@ impl Station {
     #[inline]
     pub fn decode<'a>(
         &self,
-        envelope: &Envelope,
+        envelope: &Envelope<'_>,
         packet: &'a mut [u8],
         checksum_verified: bool,
     ) -> Result<(Path, &'a mut [u8]), Outcome> {
@@ -101,14 +101,14 @@ impl Station {
             return Err(Outcome::BadSource);
         }
         let address = Address::v4(ip.source, udp.source.get());
-        Ok((Path { address, hop: Hop(envelope.source) }, payload))
+        Ok((Path { address, hop: Hop(*envelope.source) }, payload))
     }
 }
 
 /// Checks an IPv4 packet, and returns its header and its payload without the frame's padding.
 #[inline(always)]
 pub(super) fn open_ipv4<'a>(
-    envelope: &Envelope,
+    envelope: &Envelope<'_>,
     packet: &'a mut [u8],
 ) -> Result<(&'a Ipv4Header, &'a mut [u8]), Outcome> {
     let (ip, rest) = Ipv4Header::mut_from_prefix(packet).map_err(|_| Outcome::Malformed)?;

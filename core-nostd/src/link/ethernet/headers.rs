@@ -24,7 +24,7 @@ pub(super) const IP_AND_UDP: usize = size_of::<Ipv4Header>() + size_of::<UdpHead
 
 /// Whether `mac` names many stations, and so cannot be a sender's.
 #[inline]
-pub(super) const fn is_group(mac: Mac) -> bool {
+pub(super) const fn is_group(mac: &Mac) -> bool {
     mac[0] & 1 != 0
 }
 
@@ -52,15 +52,15 @@ struct VlanTag {
 
 /// An Ethernet header, with or without an 802.1Q tag.
 #[derive(Clone, Copy)]
-pub(super) struct Envelope {
-    pub destination: Mac,
-    pub source: Mac,
+pub(super) struct Envelope<'a> {
+    pub destination: &'a Mac,
+    pub source: &'a Mac,
     /// 0 for a frame with no tag, or with a tag that only gives a priority.
     pub vlan: u16,
     pub ethertype: U16,
 }
 
-impl Envelope {
+impl<'a> Envelope<'a> {
     /// The length that is written for a frame on `vlan`.
     #[inline]
     pub const fn len(vlan: u16) -> usize {
@@ -69,9 +69,9 @@ impl Envelope {
 
     /// Splits `frame` into its envelope and its packet.
     #[inline]
-    pub fn open(frame: &mut [u8]) -> Option<(Self, &mut [u8])> {
-        let (&mut EthernetHeader { destination, source, ethertype }, rest) =
-            EthernetHeader::mut_from_prefix(frame).ok()?;
+    pub fn open(frame: &'a mut [u8]) -> Option<(Self, &'a mut [u8])> {
+        let (header, rest) = EthernetHeader::mut_from_prefix(frame).ok()?;
+        let EthernetHeader { ref destination, ref source, ethertype } = *header;
         if ethertype != ETHERTYPE_VLAN {
             return Some((Self { destination, source, vlan: 0, ethertype }, rest));
         }
@@ -85,7 +85,9 @@ impl Envelope {
     pub fn write(self, room: &mut [u8]) -> Option<&mut [u8]> {
         let Self { destination, source, vlan, ethertype } = self;
         let (header, rest) = EthernetHeader::mut_from_prefix(room).ok()?;
-        *header = EthernetHeader { destination, source, ethertype };
+        header.destination = *destination;
+        header.source = *source;
+        header.ethertype = ethertype;
         if vlan == 0 {
             return Some(rest);
         }

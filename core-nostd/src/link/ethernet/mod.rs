@@ -104,7 +104,7 @@ impl<N: Nic> Ethernet<N> {
 
     #[inline]
     fn try_commit(&mut self, len: usize) -> Option<()> {
-        match core::mem::replace(&mut self.reserved, Reserved::Nowhere) {
+        match &self.reserved {
             Reserved::Device(to) => {
                 let left =
                     self.station.encode(self.nic.reserve()?, to, len, self.offloads_checksum)?;
@@ -195,6 +195,7 @@ impl<N: Nic> Link for Ethernet<N> {
         if self.try_commit(len).is_none() {
             self.counters.unsent += 1;
         }
+        self.reserved = Reserved::Nowhere;
     }
 
     #[inline]

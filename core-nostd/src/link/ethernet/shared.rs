@@ -96,7 +96,7 @@ impl Audience {
     /// Who needs `frame`, and whether it is addressed to the device at `mac` alone.
     fn of(frame: &mut [u8], mac: [u8; 6]) -> (Self, bool) {
         let Some((envelope, packet)) = Envelope::open(frame) else { return (Self::Any, false) };
-        let is_local = envelope.destination == mac;
+        let is_local = *envelope.destination == mac;
         let audience = match envelope.ethertype {
             ETHERTYPE_IPV4 if is_local => Ipv4Header::ref_from_prefix(packet)
                 .ok()
@@ -175,7 +175,7 @@ impl<P: Deref<Target = SharedNic<N, B>>, N: Nic, B: AsMut<[u8]>> NicShare<P, N, 
                 inboxes.open.iter_mut().find(|slot| slot.is_none()).ok_or(ShareError::Full)?;
             *free = Some(Inbox { port, frames: FrameQueue::new(inbox) });
         }
-        let inbox_frames = inbox_len / (max_frame + INBOX_OVERHEAD);
+        let inbox_frames = inbox_len / max_frame.saturating_add(INBOX_OVERHEAD);
         Ok(Self { shared, port, inbox_frames, outgoing, unsent: None })
     }
 
