@@ -25,8 +25,9 @@ impl Task {
         } else {
             setup::packages(setup::DPDK)?;
         }
-        let command = Workspace::load()?.build_release(&selection, "muslin")?;
-        self.place(&command, "bin/muslin", "755")
+        let workspace = Workspace::load()?;
+        workspace.build_release(&selection)?;
+        self.place(&workspace.release().join("muslin"), "bin/muslin", "755")
     }
 
     fn place(&self, source: &Path, under_prefix: &str, mode: &str) -> Result<()> {

@@ -2,6 +2,7 @@
 //!
 //! A task is one file with a `Task` of arguments and its `run`, and a variant of [`Task`] here.
 
+mod bench;
 mod firmware;
 mod install;
 mod lint;
@@ -23,6 +24,8 @@ enum Task {
     Lint(lint::Task),
     /// Build the firmware images, exercise them under QEMU, and print their sizes
     Firmware(firmware::Task),
+    /// Time muslin beside its peers and the raw floors
+    Bench(bench::Task),
     /// Build for release and install under a prefix
     Install(install::Task),
 }
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
         Task::Test(task) => task.run(),
         Task::Lint(task) => task.run(),
         Task::Firmware(task) => task.run(),
+        Task::Bench(task) => task.run(),
         Task::Install(task) => task.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

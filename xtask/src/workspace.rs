@@ -72,10 +72,14 @@ impl Workspace {
         targets.filter(|target| target.kind == ["test"]).map(|target| &*target.name)
     }
 
-    /// Builds what `selection` names for release, and returns the path of its `product`.
-    pub fn build_release(&self, selection: &[&str], product: &str) -> Result<PathBuf> {
-        cargo("build").arg("--release").args(selection).run()?;
-        Ok(self.target_directory.join("release").join(product))
+    /// Builds what `selection` names into [`release`](Self::release).
+    pub fn build_release(&self, selection: &[&str]) -> Result<()> {
+        cargo("build").arg("--release").args(selection).run()
+    }
+
+    /// The directory of release builds.
+    pub fn release(&self) -> PathBuf {
+        self.target_directory.join("release")
     }
 }
 

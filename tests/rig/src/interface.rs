@@ -2,7 +2,8 @@
 
 use crate::Namespace;
 use crate::wait::{PATIENCE, wait_until};
-use anyhow::Result;
+use anyhow::{Context, Result};
+use std::net::Ipv4Addr;
 
 /// An interface, by its name in a namespace, which it keeps alive.
 #[derive(Clone, Debug)]
@@ -44,6 +45,20 @@ impl Interface {
     /// Gives the kernel's stack an address here, written `IP/PREFIX`.
     pub fn add_address(&self, address: &str) -> Result<()> {
         self.namespace.tool("ip", &["address", "add", address, "dev", &self.name]).map(drop)
+    }
+
+    /// The Ethernet address of the kernel's side, as `ip` writes it.
+    pub fn mac_address(&self) -> Result<String> {
+        let link = self.namespace.tool("ip", &["-brief", "link", "show", "dev", &self.name])?;
+        let address = link.split_whitespace().nth(2);
+        Ok(address.with_context(|| format!("no address in {link:?}"))?.to_owned())
+    }
+
+    /// Adds a permanent entry to the kernel's ARP table.
+    pub fn add_neighbour(&self, ip: Ipv4Addr, mac_address: &str) -> Result<()> {
+        let entry =
+            ["neighbour", "replace", &ip.to_string(), "lladdr", mac_address, "dev", &self.name];
+        self.namespace.tool("ip", &entry).map(drop)
     }
 
     /// Turns offloads on or off, by their `ethtool -K` names.

@@ -115,12 +115,14 @@ impl Namespace {
         Ok(Bridge::new(bridge))
     }
 
-    /// Waits until a kernel socket, TCP or UDP, listens on `port`.
+    /// Whether a kernel socket, TCP or UDP, listens on `port`.
+    pub fn has_listener(&self, port: u16) -> Result<bool> {
+        Ok(!self.tool("ss", &["-Hlntu", &format!("sport = :{port}")])?.is_empty())
+    }
+
+    /// Waits until [`has_listener`](Self::has_listener) holds.
     pub fn wait_for_listener(&self, port: u16) -> Result<()> {
-        let filter = format!("sport = :{port}");
-        wait_until(&format!("a listener on port {port}"), PATIENCE, || {
-            Ok(!self.tool("ss", &["-Hlntu", &filter])?.is_empty())
-        })
+        wait_until(&format!("a listener on port {port}"), PATIENCE, || self.has_listener(port))
     }
 
     fn enter(&self) -> io::Result<()> {

@@ -40,6 +40,12 @@ impl Pair {
         Ok((pair.with_addresses()?, bridge))
     }
 
+    /// Tells each host's kernel the other's Ethernet address for good, so that it sends no ARP.
+    pub fn skip_arp(&self) -> Result<()> {
+        self.client.add_neighbour(Self::SERVER, &self.server.mac_address()?)?;
+        self.server.add_neighbour(Self::CLIENT, &self.client.mac_address()?)
+    }
+
     fn with_addresses(self) -> Result<Self> {
         self.server.add_address(&format!("{}/24", Self::SERVER))?;
         self.client.add_address(&format!("{}/24", Self::CLIENT))?;

@@ -78,6 +78,7 @@ fn a_veth_carries_datagrams_only_while_it_is_up() -> Result<()> {
 #[test]
 fn a_bridge_drops_the_share_that_it_is_told_to() -> Result<()> {
     let (pair, bridge) = Pair::bridged()?;
+    pair.skip_arp()?;
     let sockets = Sockets::on(&pair)?;
     let brief = Duration::from_millis(1);
     assert_eq!(sockets.delivered_of(10, LIMIT)?, 10);

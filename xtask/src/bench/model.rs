@@ -1,0 +1,168 @@
+//! The words in which a comparison is written.
+
+use serde::Serialize;
+use std::fmt;
+
+/// What joins the two ends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Wire {
+    /// DPDK's shared-memory rings.
+    Memif,
+    /// A veth at MTU 1500 between two namespaces.
+    Veth,
+    /// One namespace's `lo`.
+    Loopback,
+    /// A bridge that drops this many of each thousand frames, each way.
+    Dropping(u32),
+}
+
+/// A `muslin perf` test and its size in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Work {
+    pub test: &'static str,
+    pub size: usize,
+}
+
+/// How one of our programs reaches the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Link {
+    Udp,
+    /// The DPDK driver that suits the wire: memif, or else af_packet.
+    Dpdk,
+}
+
+/// Who does the work.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Contender {
+    /// `muslin perf`.
+    Muslin(Link),
+    /// Frames with no protocol: the `raw_floor` example.
+    Raw(Link),
+    /// `fabric_perf` over this libfabric provider.
+    Fabric(&'static str),
+    /// `ucx_perftest` over UCX's `tcp`.
+    Ucx,
+    /// An example of `muslin-hosted`, by name, that measures something by itself and prints a
+    /// JSON object.
+    Example(&'static str),
+}
+
+impl Contender {
+    /// Whether this is somebody else's library.
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Fabric(_) | Self::Ucx)
+    }
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Muslin(Link::Udp) => write!(f, "muslin udp"),
+            Self::Muslin(Link::Dpdk) => write!(f, "muslin dpdk"),
+            Self::Raw(Link::Udp) => write!(f, "raw udp"),
+            Self::Raw(Link::Dpdk) => write!(f, "raw frames"),
+            Self::Fabric(provider) => write!(f, "libfabric {provider}"),
+            Self::Ucx => write!(f, "UCX tcp"),
+            Self::Example(name) => write!(f, "{name}"),
+        }
+    }
+}
+
+/// Something that can be run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Trial {
+    pub contender: Contender,
+    pub wire: Wire,
+    pub work: Work,
+}
+
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { contender, wire, work: Work { test, size } } = self;
+        write!(f, "{contender}, {test} of {size} B on {wire:?}")
+    }
+}
+
+/// A field of a contender's JSON.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Metric {
+    pub field: &'static str,
+    pub unit: &'static str,
+}
+
+/// The bound on muslin's figure divided by the reference's, or on the figure itself where there
+/// is no reference. It also says which way is better.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+/// A target against the best of some references.
+pub struct Goal {
+    pub target: Target,
+    pub references: Vec<Trial>,
+    /// What is read from the references.
+    pub metric: Metric,
+}
+
+/// One row: the best of `subjects` has to reach one of the `goals`.
+pub struct Comparison {
+    pub name: &'static str,
+    pub wire: Wire,
+    pub work: Work,
+    pub metric: Metric,
+    pub subjects: Vec<Trial>,
+    pub goals: Vec<Goal>,
+}
+
+impl Comparison {
+    pub fn new(name: &'static str, wire: Wire, work: Work, metric: Metric) -> Self {
+        Self { name, wire, work, metric, subjects: Vec::new(), goals: Vec::new() }
+    }
+
+    /// Adds a contender on muslin's side.
+    pub fn by(mut self, contender: Contender) -> Self {
+        self.subjects.push(self.trial(contender));
+        self
+    }
+
+    /// Adds a goal against `references` that do the same work on the same wire. With several
+    /// goals, reaching any one is enough.
+    pub fn reach(mut self, target: Target, references: &[Contender]) -> Self {
+        let references = references.iter().map(|&contender| self.trial(contender)).collect();
+        self.goals.push(Goal { target, references, metric: self.metric });
+        self
+    }
+
+    /// Gives the last goal's references other work.
+    pub fn doing(mut self, work: Work) -> Self {
+        self.last_goal().references.iter_mut().for_each(|trial| trial.work = work);
+        self
+    }
+
+    /// Puts the last goal's references on another wire.
+    pub fn on(mut self, wire: Wire) -> Self {
+        self.last_goal().references.iter_mut().for_each(|trial| trial.wire = wire);
+        self
+    }
+
+    /// Reads another figure from the last goal's references.
+    pub fn reading(mut self, metric: Metric) -> Self {
+        self.last_goal().metric = metric;
+        self
+    }
+
+    /// Everything that has to run for this row.
+    pub fn trials(&self) -> impl Iterator<Item = Trial> {
+        self.subjects.iter().chain(self.goals.iter().flat_map(|goal| &goal.references)).copied()
+    }
+
+    fn trial(&self, contender: Contender) -> Trial {
+        Trial { contender, wire: self.wire, work: self.work }
+    }
+
+    fn last_goal(&mut self) -> &mut Goal {
+        self.goals.last_mut().expect("`reach` comes before what changes its references")
+    }
+}

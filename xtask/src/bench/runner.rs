@@ -1,0 +1,203 @@
+//! One run of a trial: its two command lines, and the figures that the client prints.
+
+use super::model::{Contender, Link, Trial, Wire, Work};
+use super::programs::{Programs, RAW_FLOOR};
+use super::wire::{End, Network};
+use anyhow::{Context, Result, bail, ensure};
+use muslin_rig::{Process, allowed_cores, pin, wait_until};
+use serde_json::{Value, json};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+const LIMIT: Duration = Duration::from_secs(60);
+const MUSLIN_PORT: u16 = 7515;
+const UCX_PORT: u16 = 13337;
+
+/// How much one run does.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub iterations: u64,
+    /// Whether every byte is checked, by the contenders that can.
+    pub verify: bool,
+}
+
+/// When the client may start.
+enum Ready {
+    AtOnce,
+    Listening(u16),
+    /// Once this table under `/proc/net` lists a socket: `unix` for memif, `packet` for af_packet.
+    Socket(&'static str),
+}
+
+/// A trial with its network laid.
+pub struct Runner<'p> {
+    trial: Trial,
+    network: Network,
+    programs: &'p Programs<'p>,
+}
+
+impl<'p> Runner<'p> {
+    pub fn new(trial: Trial, programs: &'p Programs) -> Result<Self> {
+        let link = match trial.contender {
+            Contender::Muslin(link) | Contender::Raw(link) => link,
+            _ => Link::Udp,
+        };
+        Ok(Self { trial, network: Network::new(trial.wire, link)?, programs })
+    }
+
+    /// Runs once, and returns a JSON object with the fields of `muslin perf`.
+    pub fn run(&self, load: Load) -> Result<Value> {
+        let scratch = tempfile::tempdir()?;
+        let scratch = scratch.path();
+        let stdout = match self.trial.contender {
+            Contender::Muslin(link) => {
+                let work = [work_arguments(self.trial.work, load), vec!["--json".into()]].concat();
+                self.ours(&self.programs.muslin(), &["perf"], link, &work, scratch)
+            }
+            Contender::Raw(link) => {
+                let work = raw_arguments(self.trial.work, load)?;
+                self.ours(&self.programs.example(RAW_FLOOR), &[], link, &work, scratch)
+            }
+            Contender::Fabric(provider) => self.fabric(provider, load, scratch),
+            Contender::Ucx => return self.ucx(load),
+            Contender::Example(name) => {
+                let example = command(&self.network.client, &self.programs.example(name));
+                Ok(Process::spawn(example)?.finish(LIMIT)?.stdout)
+            }
+        }?;
+        serde_json::from_str(&stdout).with_context(|| format!("not JSON: {stdout:?}"))
+    }
+
+    /// A program that takes links and addresses as `muslin perf` does.
+    fn ours(
+        &self,
+        program: &Path,
+        subcommand: &[&str],
+        link: Link,
+        work: &[String],
+        scratch: &Path,
+    ) -> Result<String> {
+        let [server, mut client] = self.ends().map(|(role, end)| {
+            let device = match (link, self.trial.wire) {
+                (Link::Udp, _) => "udp".into(),
+                (Link::Dpdk, Wire::Memif) => {
+                    format!("dpdk:net_memif0,role={role},socket={}/memif", scratch.display())
+                }
+                (Link::Dpdk, _) => format!("dpdk:net_af_packet0,iface={}", end.interface.name()),
+            };
+            let mut command = command(end, program);
+            command.args(subcommand).args(["--link", &device, "--addr", &end.address.to_string()]);
+            command
+        });
+        client.arg(self.network.server.address.to_string()).args(work);
+        let ready = match (link, self.trial.wire) {
+            (Link::Udp, _) => Ready::Listening(MUSLIN_PORT),
+            (Link::Dpdk, Wire::Memif) => Ready::Socket("unix"),
+            (Link::Dpdk, _) => Ready::Socket("packet"),
+        };
+        self.run_pair([server, client], ready)
+    }
+
+    fn fabric(&self, provider: &str, load: Load, scratch: &Path) -> Result<String> {
+        let commands = self.ends().map(|(role, end)| {
+            let mut command = command(end, &self.programs.fabric_perf());
+            command.args([role, "--provider", provider, "--addr", &end.address.to_string()]);
+            command.arg("--exchange").arg(scratch).args(work_arguments(self.trial.work, load));
+            command
+        });
+        self.run_pair(commands, Ready::AtOnce)
+    }
+
+    fn ucx(&self, Load { iterations, .. }: Load) -> Result<Value> {
+        let Work { test, size } = self.trial.work;
+        let test = match test {
+            "latency" => "tag_lat",
+            "stream" => "tag_bw",
+            "write" => "ucp_put_bw",
+            "read" => "ucp_get",
+            _ => bail!("ucx_perftest has nothing like the test {test}"),
+        };
+        let [server, mut client] = self.ends().map(|(_, End { interface, .. })| {
+            let mut command =
+                interface.namespace().command_with_sysfs(self.programs.ucx_perftest());
+            command.env("UCX_TLS", "tcp").env("UCX_NET_DEVICES", interface.name());
+            command
+        });
+        client.arg(self.network.server.address.to_string()).args(["-f", "-v", "-t", test]);
+        client.args([
+            format!("-s{size}"),
+            format!("-n{iterations}"),
+            format!("-w{}", iterations / 10 + 1),
+        ]);
+        let csv = self.run_pair([server, client], Ready::Listening(UCX_PORT))?;
+
+        let rows = csv
+            .lines()
+            .map(|line| line.trim().split(',').map(str::parse).collect::<Result<Vec<f64>, _>>());
+        let Some(&[_, median, _, mean, _, _, _, rate]) = rows.flatten().last().as_deref() else {
+            bail!("no figures in the output of ucx_perftest: {csv:?}");
+        };
+        // Its own bandwidth column counts in 2^20 bytes.
+        let mb_per_s = rate * size as f64 / 1e6;
+        Ok(json!({ "p50_us": median, "mean_us": mean, "msgs_per_s": rate, "mb_per_s": mb_per_s }))
+    }
+
+    fn ends(&self) -> [(&'static str, &End); 2] {
+        [("server", &self.network.server), ("client", &self.network.client)]
+    }
+
+    /// Runs a server and a client on a core each, and returns the client's output.
+    fn run_pair(&self, [mut server, mut client]: [Command; 2], ready: Ready) -> Result<String> {
+        // The first core takes most interrupts, so a larger machine leaves it out.
+        let [.., server_core, client_core] = allowed_cores()?[..] else {
+            bail!("the benchmarks need two cores");
+        };
+        pin(&mut server, server_core);
+        pin(&mut client, client_core);
+
+        let server = Process::spawn(server)?;
+        let output = self
+            .await_server(&server, ready)
+            .and_then(|()| Process::spawn(client)?.finish(LIMIT))
+            .with_context(|| format!("with the server {server}"))?;
+        server.finish(LIMIT)?;
+        Ok(output.stdout)
+    }
+
+    fn await_server(&self, server: &Process, ready: Ready) -> Result<()> {
+        let namespace = self.network.server.interface.namespace();
+        wait_until("the server to be ready", LIMIT, || {
+            ensure!(!server.exits_within(Duration::ZERO)?, "the server ended early");
+            Ok(match ready {
+                Ready::AtOnce => true,
+                Ready::Listening(port) => namespace.has_listener(port)?,
+                Ready::Socket(table) => {
+                    let sockets = fs::read_to_string(format!("/proc/{}/net/{table}", server.id()))?;
+                    sockets.lines().count() > 1
+                }
+            })
+        })
+    }
+}
+
+fn command(end: &End, program: &Path) -> Command {
+    end.interface.namespace().command(program)
+}
+
+fn work_arguments(Work { test, size }: Work, Load { iterations, verify }: Load) -> Vec<String> {
+    let mut arguments =
+        vec![format!("--test={test}"), format!("--size={size}"), format!("--iters={iterations}")];
+    arguments.extend(verify.then(|| "--verify".into()));
+    arguments
+}
+
+fn raw_arguments(work: Work, load: Load) -> Result<[String; 2]> {
+    let test = match work {
+        Work { test: test @ ("latency" | "stream"), size: 8 } => test,
+        Work { test: "stream", size: 0x10_0000 } => "bulk",
+        _ => bail!("{RAW_FLOOR} has nothing like {work:?}"),
+    };
+    Ok([format!("--test={test}"), format!("--iters={}", load.iterations)])
+}

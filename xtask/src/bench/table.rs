@@ -1,0 +1,67 @@
+//! What is compared, and what muslin should reach.
+
+use super::model::Contender::{self, Example, Fabric, Muslin, Raw, Ucx};
+use super::model::Link::{Dpdk, Udp};
+use super::model::Target::{AtLeast, AtMost};
+use super::model::Wire::{Dropping, Loopback, Memif, Veth};
+use super::model::{Comparison, Metric, Work};
+
+const TCP: Contender = Fabric("tcp");
+const RXD: Contender = Fabric("udp;ofi_rxd");
+const PEERS: &[Contender] = &[TCP, RXD, Ucx];
+
+const MIB: usize = 1 << 20;
+const PING: Work = Work { test: "latency", size: 8 };
+const REQUESTS: Work = Work { test: "request", size: 8 };
+const SMALL: Work = Work { test: "stream", size: 8 };
+const BULK: Work = Work { test: "stream", size: MIB };
+const BULK_WRITES: Work = Work { test: "write", size: MIB };
+const BULK_READS: Work = Work { test: "read", size: MIB };
+const IDLE: Work = Work { test: "idle", size: 0 };
+
+const MEDIAN: Metric = Metric { field: "p50_us", unit: "µs" };
+const TAIL: Metric = Metric { field: "p99_us", unit: "µs" };
+const MEAN: Metric = Metric { field: "mean_us", unit: "µs" };
+const RATE: Metric = Metric { field: "msgs_per_s", unit: "/s" };
+const BANDWIDTH: Metric = Metric { field: "mb_per_s", unit: "MB/s" };
+const PEER_BYTES: Metric = Metric { field: "bytes_per_idle_peer", unit: "B" };
+
+/// Rows with the same wire and work stand together, so that they share their runs. A "minimum"
+/// row is the least that is acceptable; the row after it is the aim.
+#[rustfmt::skip]
+pub fn comparisons() -> Vec<Comparison> {
+    let row = Comparison::new;
+    let memif = |name, work, metric| row(name, Memif, work, metric).by(Muslin(Dpdk));
+    let udp = |name, wire, work, metric| row(name, wire, work, metric).by(Muslin(Udp));
+    let best_link = |name, work, metric| udp(name, Veth, work, metric).by(Muslin(Dpdk));
+    let frames = &[Raw(Dpdk)];
+    vec![
+        memif("memif 8 B latency, minimum", PING, MEDIAN).reach(AtMost(2.0), frames),
+        memif("memif 8 B latency", PING, MEDIAN).reach(AtMost(1.25), frames),
+        memif("memif 8 B latency, p99 to median", PING, TAIL).reach(AtMost(2.0), &[Muslin(Dpdk)]).reading(MEDIAN),
+        memif("memif 8 B requests", REQUESTS, RATE).reach(AtLeast(1.0), frames).doing(SMALL),
+        memif("memif 8 B messages", SMALL, RATE).reach(AtLeast(1.5), frames),
+        memif("memif 1 MiB messages, minimum", BULK, BANDWIDTH).reach(AtLeast(0.6), frames),
+        memif("memif 1 MiB messages", BULK, BANDWIDTH).reach(AtLeast(0.9), frames),
+        memif("memif 1 MiB writes, minimum", BULK_WRITES, BANDWIDTH).reach(AtLeast(0.6), frames).doing(BULK),
+        memif("memif 1 MiB writes", BULK_WRITES, BANDWIDTH).reach(AtLeast(0.9), frames).doing(BULK),
+        memif("memif 1 MiB reads", BULK_READS, BANDWIDTH).reach(AtLeast(0.9), frames).doing(BULK),
+
+        best_link("veth 8 B latency", PING, MEDIAN).reach(AtMost(0.5), PEERS).reach(AtMost(1.1), frames),
+        best_link("veth 8 B messages, minimum", SMALL, RATE).reach(AtLeast(10.0), &[TCP]),
+        best_link("veth 8 B messages", SMALL, RATE).reach(AtLeast(20.0), PEERS),
+        udp("veth 1 MiB messages, udp, minimum", Veth, BULK, BANDWIDTH).reach(AtLeast(1.0), &[TCP]),
+        udp("veth 1 MiB messages, udp", Veth, BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        udp("veth 1 MiB writes, udp", Veth, BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        udp("veth 1 MiB reads, udp", Veth, BULK_READS, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+
+        udp("loopback 8 B latency", Loopback, PING, MEDIAN).reach(AtMost(1.0), PEERS),
+
+        udp("1% loss, 1 MiB messages", Dropping(10), BULK, BANDWIDTH).reach(AtLeast(0.9), &[Muslin(Udp)]).on(Dropping(0)),
+        udp("5% loss, 1 MiB messages", Dropping(50), BULK, BANDWIDTH).reach(AtLeast(2.0), &[TCP, RXD]),
+        udp("1% loss, mean 8 B latency", Dropping(10), PING, MEAN).reach(AtMost(0.5), &[TCP, RXD]),
+        udp("5% loss, mean 8 B latency", Dropping(50), PING, MEAN).reach(AtMost(0.5), &[TCP, RXD]),
+
+        row("memory of an idle peer", Loopback, IDLE, PEER_BYTES).by(Example("footprint")).reach(AtMost(256.0), &[]),
+    ]
+}
