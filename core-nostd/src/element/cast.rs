@@ -1,5 +1,7 @@
 //! The inner loops of conversion: a run of one scalar type, checked against and cast to another.
 
+use core::num::NonZeroUsize;
+
 use super::scalar::with_size;
 use super::{ByteOrder, Scalar};
 use crate::buffer::copy;
@@ -22,13 +24,20 @@ pub enum Narrowing {
 }
 
 /// A change of type and byte order. The types are both integers or both floats.
+///
+/// Its loops run to the end of the shorter slice.
 #[derive(Clone, Copy)]
 pub(super) struct Cast {
     pub from: Scalar,
     pub from_order: ByteOrder,
     pub to: Scalar,
     pub to_order: ByteOrder,
+    /// Bytes between scalars in the source and in the output, unless they are adjacent in both.
+    pub strides: Option<(NonZeroUsize, NonZeroUsize)>,
 }
+
+/// The bits of the smallest `f64` that rounds to an infinite `f32`: half a step above `f32::MAX`.
+const F32_OVERFLOW: u64 = (f32::MAX as f64).to_bits() + (1 << 28);
 
 /// Whether some value of `from` is not a value of `to`.
 pub(super) fn narrows(from: Scalar, to: Scalar) -> bool {
@@ -39,97 +48,124 @@ fn magnitude_bits(scalar: Scalar) -> u32 {
     8 * scalar.size() as u32 - u32::from(scalar.sign_bit() != 0)
 }
 
-/// Extends `bits` to 64 with the sign, if `sign_bit` is not 0.
-#[inline(always)]
-fn extend(bits: u64, sign_bit: u64) -> u64 {
-    (bits ^ sign_bit).wrapping_sub(sign_bit)
-}
-
 impl Cast {
-    /// The index of the first scalar in `source` that does not fit the new type.
-    pub fn first_misfit(self, source: &[u8], narrowing: Narrowing) -> Option<usize> {
-        if !narrows(self.from, self.to) || self.all_fit(source, narrowing) {
-            return None;
+    /// Whether every scalar in `source` fits the new type.
+    pub fn all_fit(&self, source: &[u8], narrowing: Narrowing) -> bool {
+        if !narrows(self.from, self.to) {
+            return true;
         }
-        let size = self.from.size();
-        source.chunks_exact(size).position(|scalar| !self.all_fit(scalar, narrowing))
-    }
-
-    /// Has no early exit, so that it is vectorised.
-    fn all_fit(self, source: &[u8], narrowing: Narrowing) -> bool {
-        let order = self.from_order;
+        if self.from.is_float() && narrowing == Narrowing::Lossy {
+            // Both differences are negative only from the first overflow to the last finite number.
+            let overflows = |bits: u64| {
+                let magnitude = bits & u64::MAX >> 1;
+                (F32_OVERFLOW - 1).wrapping_sub(magnitude)
+                    & magnitude.wrapping_sub(f64::INFINITY.to_bits())
+            };
+            return self.union::<8>(source, overflows) >> 63 == 0;
+        }
         if self.from.is_float() {
-            let rounds = narrowing == Narrowing::Lossy;
-            return 0
-                == union::<8>(source, order, |bits| {
-                    let wide = f64::from_bits(bits);
-                    let narrow = f64::from(wide as f32);
-                    let rounded = rounds & narrow.is_finite();
-                    u64::from(!((narrow == wide) | wide.is_nan() | rounded))
-                });
+            let changes = |wide: f64| (f64::from(wide as f32) != wide) & !wide.is_nan();
+            return self.union::<8>(source, |bits| changes(f64::from_bits(bits)).into()) == 0;
         }
         // The values that two integer types share are a range whose size is a power of two. Moved
         // to start at 0, a value is outside it exactly when it has a bit set above that power.
         let magnitude = magnitude_bits(self.from).min(magnitude_bits(self.to));
-        let sign_bit = self.from.sign_bit();
-        let (bias, outside) = match (sign_bit, self.to.sign_bit()) {
+        let (bias, outside) = match (self.from.sign_bit(), self.to.sign_bit()) {
             (0, _) | (_, 0) => (0, u64::MAX << magnitude),
             _ => (1 << magnitude, u64::MAX << magnitude << 1),
         };
-        let moved = |bits| extend(bits, sign_bit).wrapping_add(bias);
-        with_size!(self.from, N => union::<N>(source, order, moved)) & outside == 0
+        let moved = move |bits: u64| bits.wrapping_add(bias);
+        // A negative number's carry out of its own width is not part of it.
+        let width = u64::MAX >> (64 - 8 * self.from.size());
+        with_size!(self.from, N => self.union::<N>(source, moved)) & outside & width == 0
     }
 
-    /// Converts as many scalars as both slices hold. They must fit.
-    pub fn convert(self, source: &[u8], out: &mut [u8]) {
-        let sign_bit = self.from.sign_bit();
-        let extended = |bits| extend(bits, sign_bit);
-        match (self.from.size(), self.to.size()) {
-            (from, to) if from == to && (from == 1 || self.from_order == self.to_order) => {
-                copy(out, source);
-            }
-            (2, 2) => swap::<2>(source, out),
-            (4, 4) => swap::<4>(source, out),
-            (8, 8) => swap::<8>(source, out),
-            (4, 8) if self.from.is_float() => self.resize::<4, 8>(source, out, |bits| {
-                f64::from(f32::from_bits(bits as u32)).to_bits()
-            }),
-            (8, 4) if self.from.is_float() => self
-                .resize::<8, 4>(source, out, |bits| (f64::from_bits(bits) as f32).to_bits().into()),
-            (4, 8) => self.resize::<4, 8>(source, out, extended),
-            (8, 4) => self.resize::<8, 4>(source, out, |bits| bits),
-            // Width changes of 8- and 16-bit integers are too rare to deserve a loop each.
-            (from, to) => {
-                for (source, out) in source.chunks_exact(from).zip(out.chunks_exact_mut(to)) {
-                    let bits =
-                        with_size!(self.from, N => union::<N>(source, self.from_order, extended));
-                    with_size!(self.to, N => copy(out, &self.to_order.encode::<N>(bits)));
+    /// The bitwise OR of what `judge` makes of each scalar. Having no early exit, it vectorises.
+    fn union<const N: usize>(&self, source: &[u8], judge: impl Fn(u64) -> u64 + Copy) -> u64 {
+        let order = self.from_order;
+        if let Some((stride, _)) = self.strides {
+            let scalars = source.chunks(stride.get()).filter_map(<[u8]>::first_chunk::<N>);
+            return scalars.fold(0, |all, scalar| all | judge(order.decode(*scalar)));
+        }
+        vectorised(
+            #[inline(always)]
+            move || {
+                let mut all = 0;
+                for scalar in source.as_chunks::<N>().0 {
+                    all |= judge(order.decode(*scalar));
                 }
-            }
+                all
+            },
+        )
+    }
+
+    /// Converts the scalars in `source`, which must fit.
+    pub fn convert(&self, source: &[u8], out: &mut [u8]) {
+        let (float, sign_bit) = (self.from.is_float(), self.from.sign_bit());
+        let extend = move |bits: u64| (bits ^ sign_bit).wrapping_sub(sign_bit);
+        let widen = |bits| f64::from(f32::from_bits(bits as u32)).to_bits();
+        let narrow = |bits| (f64::from_bits(bits) as f32).to_bits().into();
+        let (adjacent, swaps) = (self.strides.is_none(), self.from_order != self.to_order);
+        match (self.from.size(), self.to.size()) {
+            (4, 8) if float => self.resize::<4, 8>(source, out, widen),
+            (8, 4) if float => self.resize::<8, 4>(source, out, narrow),
+            (4, 8) => self.resize::<4, 8>(source, out, extend),
+            (8, 4) => self.resize::<8, 4>(source, out, extend),
+            (2, 2) if adjacent && swaps => swap::<2>(source, out),
+            (4, 4) if adjacent && swaps => swap::<4>(source, out),
+            (8, 8) if adjacent && swaps => swap::<8>(source, out),
+            (from, to) if adjacent && from == to => _ = copy(out, source),
+            // Width changes of 8- and 16-bit integers are too rare to deserve vector loops.
+            _ => with_size!(self.from, FROM => with_size!(self.to, TO => {
+                self.one_by_one::<FROM, TO>(source, out, extend)
+            })),
         }
     }
 
-    /// Makes a loop for each pair of byte orders, so that neither is tested within it.
-    #[inline(always)]
+    /// Has a vector loop for each pair of byte orders, so that neither is tested within it.
     fn resize<const FROM: usize, const TO: usize>(
-        self,
+        &self,
+        source: &[u8],
+        out: &mut [u8],
+        change: impl Fn(u64) -> u64 + Copy,
+    ) {
+        use ByteOrder::{Big, Little};
+        if self.strides.is_some() {
+            return self.one_by_one::<FROM, TO>(source, out, change);
+        }
+        vectorised(
+            #[inline(always)]
+            move || match (self.from_order, self.to_order) {
+                (Little, Little) => map::<FROM, TO>(source, Little, out, Little, change),
+                (Little, Big) => map::<FROM, TO>(source, Little, out, Big, change),
+                (Big, Little) => map::<FROM, TO>(source, Big, out, Little, change),
+                (Big, Big) => map::<FROM, TO>(source, Big, out, Big, change),
+            },
+        );
+    }
+
+    fn one_by_one<const FROM: usize, const TO: usize>(
+        &self,
         source: &[u8],
         out: &mut [u8],
         change: impl Fn(u64) -> u64,
     ) {
-        use ByteOrder::{Big, Little};
-        match (self.from_order, self.to_order) {
-            (Little, Little) => map::<FROM, TO>(source, Little, out, Little, change),
-            (Little, Big) => map::<FROM, TO>(source, Little, out, Big, change),
-            (Big, Little) => map::<FROM, TO>(source, Big, out, Little, change),
-            (Big, Big) => map::<FROM, TO>(source, Big, out, Big, change),
+        let (from, to) = self.strides.map_or((FROM, TO), |(from, to)| (from.get(), to.get()));
+        for (source, out) in source.chunks(from).zip(out.chunks_mut(to)) {
+            if let (Some(source), Some(out)) =
+                (source.first_chunk::<FROM>(), out.first_chunk_mut::<TO>())
+            {
+                *out = self.to_order.encode(change(self.from_order.decode(*source)));
+            }
         }
     }
 }
 
-#[inline(always)]
 fn swap<const N: usize>(source: &[u8], out: &mut [u8]) {
-    map::<N, N>(source, ByteOrder::Little, out, ByteOrder::Big, |bits| bits);
+    vectorised(
+        #[inline(always)]
+        move || map::<N, N>(source, ByteOrder::Little, out, ByteOrder::Big, |bits| bits),
+    );
 }
 
 #[inline(always)]
@@ -145,12 +181,20 @@ fn map<const FROM: usize, const TO: usize>(
     }
 }
 
-/// The bitwise OR of what `judge` makes of each scalar.
+/// Runs `kernel` compiled for the best vectors that this CPU has. The x86-64 baseline has no byte
+/// shuffle, which makes a swap several times slower than a copy.
 #[inline(always)]
-fn union<const N: usize>(source: &[u8], order: ByteOrder, judge: impl Fn(u64) -> u64) -> u64 {
-    let mut all = 0;
-    for scalar in source.as_chunks::<N>().0 {
-        all |= judge(order.decode(*scalar));
+fn vectorised<R>(kernel: impl FnOnce() -> R) -> R {
+    #[cfg(all(feature = "cpu-detection", target_arch = "x86_64"))]
+    {
+        use fearless_simd::{Level, Simd};
+        let level = Level::new();
+        if let Some(avx512) = level.as_avx512() {
+            return avx512.vectorize(kernel);
+        }
+        if let Some(avx2) = level.as_avx2() {
+            return avx2.vectorize(kernel);
+        }
     }
-    all
+    kernel()
 }

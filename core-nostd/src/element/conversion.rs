@@ -1,6 +1,7 @@
 //! The initiator's conversion between its own elements and a window's packed ones.
 
-use super::cast::{Cast, narrows};
+use super::cast::narrows;
+use super::pass::{Form, Pass};
 use super::{ByteOrder, Field, Layout, MAX_PACKED, Narrowing};
 use crate::Buffer;
 
@@ -59,16 +60,12 @@ pub struct Conversion {
     get_narrows: bool,
 }
 
-/// Stack space for converting memory that lends no slice. It holds any one field.
-type Block = [u8; 2 * MAX_PACKED];
+/// Memory that lends no slice is converted through this many bytes of stack.
+const BLOCK: usize = 2 * MAX_PACKED;
 
-/// Scalars of one type that are adjacent both in local memory and in the packed form.
-struct Run {
-    /// Where they are in the local buffer.
-    local: Field,
-    /// Where they are among the packed elements.
-    packed: Field,
-}
+/// The elements that [`Conversion::check`] takes at once, so that they stay in the cache from one
+/// field to the next.
+const CHECK_STEP: usize = 2048;
 
 impl Conversion {
     /// Pairs the fields of two layouts in order, or says which pair is impossible and why.
@@ -118,10 +115,18 @@ impl Conversion {
         if !self.put_narrows {
             return Ok(());
         }
-        let mut block = None;
-        self.for_each_run(0, count, buffer.bytes().is_some(), |run| {
-            let cast = self.outward(run, self.remote.order());
-            cast.first_misfit(view(buffer, run.local, &mut block), self.narrowing)
+        let remote = Form::packed(&self.remote, self.remote.order());
+        if let Some(memory) = buffer.bytes() {
+            let pass = self.pass(Form::in_memory(&self.local), remote);
+            return steps(count, CHECK_STEP).try_for_each(|(first, count)| {
+                self.check_pass(&pass, tail(memory, pass.from.offset_of(first)), first, count)
+            });
+        }
+        let (pass, mut block) = (self.pass(self.staged(), remote), [0; BLOCK]);
+        self.blocks(count).try_for_each(|(first, count)| {
+            let staged = head_mut(&mut block, pass.from.offset_of(count));
+            self.local.gather(buffer, self.offset_of(first), staged);
+            self.check_pass(&pass, staged, first, count)
         })
     }
 
@@ -129,15 +134,20 @@ impl Conversion {
     /// from the local elements from index `first` on. They must have passed [`check`](Self::check).
     pub fn pack(&self, buffer: &impl Buffer, first: usize, order: ByteOrder, out: &mut [u8]) {
         if self.same_types && order == self.local.order() {
-            return self.local.gather(buffer, first.saturating_mul(self.local.stride()), out);
+            return self.local.gather(buffer, self.offset_of(first), out);
         }
-        let (count, mut block) = (out.len() / self.remote.packed_size(), None);
-        // Only a visit can report a misfit, and this one never does.
-        let _ = self.for_each_run(first, count, buffer.bytes().is_some(), |run| {
-            let source = view(buffer, run.local, &mut block);
-            self.outward(run, order).convert(source, part_mut(out, run.packed));
-            None
-        });
+        let remote = Form::packed(&self.remote, order);
+        let count = out.len() / self.remote.packed_size();
+        if let Some(memory) = buffer.bytes() {
+            let pass = self.pass(Form::in_memory(&self.local), remote);
+            return pass.convert(tail(memory, self.offset_of(first)), count, out);
+        }
+        let (pass, mut block) = (self.pass(self.staged(), remote), [0; BLOCK]);
+        for (done, count) in self.blocks(count) {
+            let staged = head_mut(&mut block, pass.from.offset_of(count));
+            self.local.gather(buffer, self.offset_of(first.saturating_add(done)), staged);
+            pass.convert(staged, count, tail_mut(out, remote.offset_of(done)));
+        }
     }
 
     /// Stores whole `packed` elements of the remote types, in byte order `order`, as the local
@@ -152,118 +162,74 @@ impl Conversion {
         first: usize,
     ) -> Result<(), DoesNotFit> {
         if self.same_types && order == self.local.order() {
-            self.local.scatter(buffer, first.saturating_mul(self.local.stride()), packed);
+            self.local.scatter(buffer, self.offset_of(first), packed);
             return Ok(());
         }
-        let (count, mut block) = (packed.len() / self.remote.packed_size(), None::<Block>);
+        let remote = Form::packed(&self.remote, order);
+        let count = packed.len() / self.remote.packed_size();
+        let pass = self.pass(remote, Form::in_memory(&self.local));
         if self.get_narrows {
-            self.for_each_run(first, count, true, |run| {
-                self.inward(run, order).first_misfit(part(packed, run.packed), self.narrowing)
-            })?;
+            self.check_pass(&pass, packed, first, count)?;
         }
-        self.for_each_run(first, count, buffer.bytes_mut().is_some(), |run| {
-            let (cast, source) = (self.inward(run, order), part(packed, run.packed));
-            if let Some(memory) = buffer.bytes_mut() {
-                cast.convert(source, part_mut(memory, run.local));
-            } else {
-                let staged = stage(&mut block, run.local);
-                cast.convert(source, staged);
-                buffer.write(run.local.offset, staged);
-            }
-            None
-        })
-    }
-
-    fn outward(&self, run: &Run, to_order: ByteOrder) -> Cast {
-        let (from, to) = (run.local.scalar, run.packed.scalar);
-        Cast { from, from_order: self.local.order(), to, to_order }
-    }
-
-    fn inward(&self, run: &Run, from_order: ByteOrder) -> Cast {
-        let (from, to) = (run.packed.scalar, run.local.scalar);
-        Cast { from, from_order, to, to_order: self.local.order() }
-    }
-
-    /// Visits `count` elements from index `first`, in order, until `visit` returns the index of a
-    /// scalar in its run that does not fit. Unless `in_place`, every run fits a [`Block`].
-    #[inline]
-    fn for_each_run(
-        &self,
-        first: usize,
-        count: usize,
-        in_place: bool,
-        mut visit: impl FnMut(&Run) -> Option<usize>,
-    ) -> Result<(), DoesNotFit> {
-        // A uniform array is walked as though its first field filled many elements.
-        let (step, fields) = match (self.uniform, in_place) {
-            (true, true) => (count, 1),
-            (true, false) => (size_of::<Block>() / self.local.packed_size(), 1),
-            (false, _) => (1, usize::MAX),
-        };
-        let per_element: usize = self.local.fields().map(|field| field.len).sum();
-        let (mut done, mut packed_offset) = (0, 0_usize);
-        while done < count {
-            let (element, step) = (first.saturating_add(done), step.min(count - done));
-            let start = element.saturating_mul(self.local.stride());
-            let mut scalars_before = 0;
-            for (local, remote) in self.local.fields().zip(self.remote.fields()).take(fields) {
-                let len = if self.uniform { step.saturating_mul(per_element) } else { local.len };
-                let run = Run {
-                    local: Field::array(local.scalar, start.saturating_add(local.offset), len),
-                    packed: Field::array(remote.scalar, packed_offset, len),
-                };
-                if let Some(index) = visit(&run) {
-                    return Err(self.locate(element, scalars_before + index, per_element));
-                }
-                scalars_before += len;
-                packed_offset = packed_offset.saturating_add(run.packed.size());
-            }
-            done += step;
+        if let Some(memory) = buffer.bytes_mut() {
+            pass.convert(packed, count, tail_mut(memory, self.offset_of(first)));
+            return Ok(());
+        }
+        let (pass, mut block) = (self.pass(remote, self.staged()), [0; BLOCK]);
+        for (done, count) in self.blocks(count) {
+            let staged = head_mut(&mut block, pass.to.offset_of(count));
+            pass.convert(tail(packed, remote.offset_of(done)), count, staged);
+            self.local.scatter(buffer, self.offset_of(first.saturating_add(done)), staged);
         }
         Ok(())
     }
 
-    /// Names the value that is `scalars` after the start of `element`.
-    #[cold]
-    fn locate(&self, element: usize, scalars: usize, per_element: usize) -> DoesNotFit {
-        let per_element = per_element.max(1);
-        let mut end = 0;
-        let before = self.local.fields().take_while(|field| {
-            end += field.len;
-            end <= scalars % per_element
-        });
-        let field = before.count() as u8;
-        DoesNotFit { element: element.saturating_add(scalars / per_element), field }
+    fn pass<'a>(&self, from: Form<'a>, to: Form<'a>) -> Pass<'a> {
+        Pass { from, to, uniform: self.uniform }
+    }
+
+    /// Checks the `count` elements in `source`, whose local indices start at `first`.
+    fn check_pass(
+        &self,
+        pass: &Pass,
+        source: &[u8],
+        first: usize,
+        count: usize,
+    ) -> Result<(), DoesNotFit> {
+        pass.first_misfit(source, count, self.narrowing).map_or(Ok(()), |(element, field)| {
+            Err(DoesNotFit { element: first.saturating_add(element), field: field as u8 })
+        })
+    }
+
+    fn offset_of(&self, index: usize) -> usize {
+        Form::in_memory(&self.local).offset_of(index)
+    }
+
+    /// The form of local elements in a block on the stack.
+    fn staged(&self) -> Form<'_> {
+        Form::packed(&self.local, self.local.order())
+    }
+
+    fn blocks(&self, count: usize) -> impl Iterator<Item = (usize, usize)> {
+        steps(count, BLOCK / self.local.packed_size())
     }
 }
 
-/// The bytes of `run`: in place if `buffer` lends them, or else copied to `block`.
-#[inline]
-fn view<'a>(buffer: &'a impl Buffer, run: Field, block: &'a mut Option<Block>) -> &'a [u8] {
-    if let Some(memory) = buffer.bytes() {
-        return part(memory, run);
-    }
-    let staged = stage(block, run);
-    buffer.read(run.offset, staged);
-    staged
+/// Cuts `0..count` into pieces of at most `step`, each as its start and length.
+fn steps(count: usize, step: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..count).step_by(step.max(1)).map(move |start| (start, step.min(count - start)))
 }
 
-/// Room for `run` in `block`, which costs nothing until it is first needed.
-#[inline]
-fn stage(block: &mut Option<Block>, run: Field) -> &mut [u8] {
-    part_mut(block.get_or_insert([0; _]), Field { offset: 0, ..run })
+// Like a `Buffer`, these leave alone what lies past the end.
+
+fn head_mut(bytes: &mut [u8], len: usize) -> &mut [u8] {
+    bytes.get_mut(..len).unwrap_or_default()
 }
 
-/// As much of `run` as lies within `bytes`, which is how a [`Buffer`] treats its end.
-#[inline]
-fn part(bytes: &[u8], run: Field) -> &[u8] {
-    let rest = bytes.get(run.offset..).unwrap_or_default();
-    rest.get(..run.size()).unwrap_or(rest)
+fn tail(bytes: &[u8], offset: usize) -> &[u8] {
+    bytes.get(offset..).unwrap_or_default()
 }
 
-#[inline]
-fn part_mut(bytes: &mut [u8], run: Field) -> &mut [u8] {
-    let rest = bytes.get_mut(run.offset..).unwrap_or_default();
-    let len = run.size().min(rest.len());
-    rest.get_mut(..len).unwrap_or_default()
+fn tail_mut(bytes: &mut [u8], offset: usize) -> &mut [u8] {
+    bytes.get_mut(offset..).unwrap_or_default()
 }

@@ -51,7 +51,7 @@ impl LayoutError {
     }
 }
 
-/// A [`Field`] that has been checked, and so fits a third of the space.
+/// A [`Field`] that has been checked, and so fits less space.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Slot {
     offset: u32,
@@ -189,6 +189,11 @@ impl Layout {
         self.stride.get() as usize
     }
 
+    #[inline]
+    pub(super) const fn nonzero_stride(&self) -> NonZeroUsize {
+        NonZeroUsize::MIN.saturating_add(self.stride() - 1)
+    }
+
     /// The size of an element without its padding, as it is on the wire.
     #[inline]
     pub const fn packed_size(&self) -> NonZeroUsize {
@@ -225,7 +230,7 @@ impl Layout {
     /// `None` if they end within an element.
     #[inline]
     pub fn count_in(&self, len: usize) -> Option<usize> {
-        let stride = NonZeroUsize::try_from(self.stride).ok()?;
+        let stride = self.nonzero_stride();
         match len % stride {
             0 => Some(len / stride),
             rest => (rest >= self.span as usize).then(|| len / stride + 1),

@@ -26,6 +26,7 @@ mod conversion;
 mod description;
 mod field;
 mod layout;
+mod pass;
 mod scalar;
 
 pub use atomic::AtomicOp;
