@@ -248,6 +248,7 @@ fn a_bad_device_is_refused_with_its_cause_and_can_then_be_corrected() -> Result<
         ("FFFF:3B:00.0", "10.77.0.1", "no PCI device ffff:3b:00.0"),
         ("net_memif10,rol=server", "10.77.0.1", "unknown argument \"rol\""),
         ("net_memif10,role=boss", "10.77.0.1", "boss"),
+        ("net_null3,size=65535", "10.77.0.1", "size is a number"),
         ("net_af_packet4", "10.77.0.1", "needs iface=NAME"),
         ("net_af_packet4,iface=absent", "10.77.0.1", "No such device"),
         ("net_af_packet4,iface=eth0,mtu=9000", "10.77.0.1", "cannot configure"),

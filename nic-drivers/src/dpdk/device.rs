@@ -18,6 +18,7 @@ pub(super) enum Kind {
     Tap,
     Memif,
     AfPacket,
+    Null,
     Other,
 }
 
@@ -34,7 +35,7 @@ const DRIVERS: [(&str, Kind, &str); 4] = [
         Kind::AfPacket,
         "iface qpairs blocksz framesz framecnt qdisc_bypass fanout_mode",
     ),
-    ("net_null", Kind::Other, "size copy no-rx"),
+    ("net_null", Kind::Null, "size copy no-rx"),
 ];
 
 /// Arguments whose values are words, not names, so that their case does not matter.
@@ -139,6 +140,11 @@ impl Device {
                 let slot = self.number("framesz", STANDARD_ROOM, 1024..=16384)?;
                 self.config.frame_room = self.config.frame_room.max(slot);
                 self.max_frame = Some((slot - AF_PACKET_HEADER).into());
+            }
+            Kind::Null => {
+                // The driver gives frames this length whether or not their mbufs hold it.
+                let size = self.number("size", 0, 0..=16384)?;
+                self.config.frame_room = self.config.frame_room.max(size);
             }
             Kind::Pci | Kind::Other => {}
         }

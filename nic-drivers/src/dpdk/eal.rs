@@ -82,7 +82,9 @@ pub(super) fn checked(api: &Api, call: impl FnOnce() -> c_int) -> Result<c_int, 
         return Ok(result);
     }
     let text = String::from_utf8_lossy(log.text());
-    let lines: Vec<_> = text.lines().map(|line| line.trim().trim_end_matches('.')).collect();
+    // memif always says this in a process without secondaries, and it is never the cause.
+    let lines = text.lines().filter(|line| !line.contains("mp action callback"));
+    let lines: Vec<_> = lines.map(|line| line.trim().trim_end_matches('.')).collect();
     Err(match lines.join("; ") {
         said if said.is_empty() => io::Error::from_raw_os_error(-result).to_string(),
         said => format!("DPDK says: {said}"),

@@ -157,7 +157,9 @@ fn advice(kind: Kind) -> &'static str {
         Kind::Memif => {
             "check its role, and that the socket's directory exists and its name is free"
         }
-        Kind::Other => "check its name and arguments, and that its driver is installed",
+        Kind::Null | Kind::Other => {
+            "check its name and arguments, and that its driver is installed"
+        }
     }
 }
 
