@@ -31,11 +31,11 @@ pub struct Task {
     /// How many times each contender runs
     #[arg(long, default_value = "5")]
     rounds: NonZeroUsize,
-    /// Run only the peers, to see what this machine gives
+    /// Run only the peers and the raw floors, to see what this machine gives
     #[arg(long)]
-    peers_only: bool,
+    references_only: bool,
     /// Fail when a target is missed, not only when a contender cannot run
-    #[arg(long, conflicts_with = "peers_only")]
+    #[arg(long, conflicts_with = "references_only")]
     strict: bool,
 }
 
@@ -74,7 +74,7 @@ impl Task {
     }
 
     fn trials(&self, comparison: &Comparison) -> impl Iterator<Item = Trial> {
-        comparison.trials().filter(|trial| !self.peers_only || trial.contender.is_peer())
+        comparison.trials().filter(|trial| !self.references_only || trial.contender.is_reference())
     }
 
     fn measure(&self, comparisons: &[Comparison], programs: &Programs) -> Result<()> {

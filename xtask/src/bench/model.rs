@@ -52,6 +52,11 @@ impl Contender {
     pub fn is_peer(self) -> bool {
         matches!(self, Self::Fabric(_) | Self::Ucx)
     }
+
+    /// Whether this runs without muslin's protocol.
+    pub fn is_reference(self) -> bool {
+        self.is_peer() || matches!(self, Self::Raw(_))
+    }
 }
 
 impl fmt::Display for Contender {

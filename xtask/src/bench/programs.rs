@@ -118,17 +118,16 @@ impl<'w> Programs<'w> {
             return Ok(());
         }
         setup::packages(setup::DPDK)?;
-        let packages = ["--package=muslin", "--package=muslin-hosted"];
-        self.workspace.build_release(&[&packages, products.as_flattened()].concat())
+        self.workspace.build_release(products.as_flattened())
     }
 }
 
 /// Cargo's arguments for a contender that it builds.
-fn product(contender: Contender) -> Option<[&'static str; 2]> {
+fn product(contender: Contender) -> Option<[&'static str; 3]> {
     match contender {
-        Contender::Muslin(_) => Some(["--bin", "muslin"]),
-        Contender::Raw(_) => Some(["--example", RAW_FLOOR]),
-        Contender::Example(name) => Some(["--example", name]),
+        Contender::Muslin(_) => Some(["--package=muslin", "--bin", "muslin"]),
+        Contender::Raw(_) => Some(["--package=muslin-hosted", "--example", RAW_FLOOR]),
+        Contender::Example(name) => Some(["--package=muslin-hosted", "--example", name]),
         Contender::Fabric(_) | Contender::Ucx => None,
     }
 }

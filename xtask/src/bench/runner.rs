@@ -139,6 +139,8 @@ impl<'p> Runner<'p> {
         let Some(&[_, median, _, mean, _, _, _, rate]) = rows.flatten().last().as_deref() else {
             bail!("no figures in the output of ucx_perftest: {csv:?}");
         };
+        // It counts both messages of a round trip, where the others count the trip.
+        let rate = if test == "tag_lat" { rate / 2.0 } else { rate };
         // Its own bandwidth column counts in 2^20 bytes.
         let mb_per_s = rate * size as f64 / 1e6;
         Ok(json!({ "p50_us": median, "mean_us": mean, "msgs_per_s": rate, "mb_per_s": mb_per_s }))
