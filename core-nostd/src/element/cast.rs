@@ -39,6 +39,10 @@ pub(super) struct Cast {
 /// The bits of the smallest `f64` that rounds to an infinite `f32`: half a step above `f32::MAX`.
 const F32_OVERFLOW: u64 = (f32::MAX as f64).to_bits() + (1 << 28);
 
+/// Without vectors, the loops for adjacent scalars would cost a firmware image space for no speed.
+const HAS_VECTORS: bool =
+    cfg!(any(target_feature = "sse2", target_feature = "neon", target_arch = "powerpc64"));
+
 /// Whether some value of `from` is not a value of `to`.
 pub(super) fn narrows(from: Scalar, to: Scalar) -> bool {
     magnitude_bits(from) > magnitude_bits(to) || (from.sign_bit() != 0 && to.sign_bit() == 0)
@@ -83,8 +87,9 @@ impl Cast {
     /// The bitwise OR of what `judge` makes of each scalar. Having no early exit, it vectorises.
     fn union<const N: usize>(&self, source: &[u8], judge: impl Fn(u64) -> u64 + Copy) -> u64 {
         let order = self.from_order;
-        if let Some((stride, _)) = self.strides {
-            let scalars = source.chunks(stride.get()).filter_map(<[u8]>::first_chunk::<N>);
+        if self.strides.is_some() || !HAS_VECTORS {
+            let stride = self.strides.map_or(N, |(stride, _)| stride.get());
+            let scalars = source.chunks(stride.max(1)).filter_map(<[u8]>::first_chunk::<N>);
             return scalars.fold(0, |all, scalar| all | judge(order.decode(*scalar)));
         }
         vectorised(
@@ -111,10 +116,10 @@ impl Cast {
             (8, 4) if float => self.resize::<8, 4>(source, out, narrow),
             (4, 8) => self.resize::<4, 8>(source, out, extend),
             (8, 4) => self.resize::<8, 4>(source, out, extend),
-            (2, 2) if adjacent && swaps => swap::<2>(source, out),
-            (4, 4) if adjacent && swaps => swap::<4>(source, out),
-            (8, 8) if adjacent && swaps => swap::<8>(source, out),
-            (from, to) if adjacent && from == to => _ = copy(out, source),
+            (2, 2) if HAS_VECTORS && adjacent && swaps => swap::<2>(source, out),
+            (4, 4) if HAS_VECTORS && adjacent && swaps => swap::<4>(source, out),
+            (8, 8) if HAS_VECTORS && adjacent && swaps => swap::<8>(source, out),
+            (from, to) if adjacent && from == to && (from == 1 || !swaps) => _ = copy(out, source),
             // Width changes of 8- and 16-bit integers are too rare to deserve vector loops.
             _ => with_size!(self.from, FROM => with_size!(self.to, TO => {
                 self.one_by_one::<FROM, TO>(source, out, extend)
@@ -130,7 +135,7 @@ impl Cast {
         change: impl Fn(u64) -> u64 + Copy,
     ) {
         use ByteOrder::{Big, Little};
-        if self.strides.is_some() {
+        if self.strides.is_some() || !HAS_VECTORS {
             return self.one_by_one::<FROM, TO>(source, out, change);
         }
         vectorised(
@@ -146,17 +151,17 @@ impl Cast {
 
     fn one_by_one<const FROM: usize, const TO: usize>(
         &self,
-        source: &[u8],
-        out: &mut [u8],
+        mut source: &[u8],
+        mut out: &mut [u8],
         change: impl Fn(u64) -> u64,
     ) {
         let (from, to) = self.strides.map_or((FROM, TO), |(from, to)| (from.get(), to.get()));
-        for (source, out) in source.chunks(from).zip(out.chunks_mut(to)) {
-            if let (Some(source), Some(out)) =
-                (source.first_chunk::<FROM>(), out.first_chunk_mut::<TO>())
-            {
-                *out = self.to_order.encode(change(self.from_order.decode(*source)));
-            }
+        while let (Some(old), Some(new)) =
+            (source.first_chunk::<FROM>(), out.first_chunk_mut::<TO>())
+        {
+            *new = self.to_order.encode(change(self.from_order.decode(*old)));
+            let (Some(more), Some(room)) = (source.get(from..), out.get_mut(to..)) else { return };
+            (source, out) = (more, room);
         }
     }
 }

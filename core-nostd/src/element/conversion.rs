@@ -74,8 +74,8 @@ impl Conversion {
         remote: Layout,
         narrowing: Narrowing,
     ) -> Result<Self, ConversionError> {
-        if local.fields().len() != remote.fields().len() {
-            let (local, remote) = (local.fields().len(), remote.fields().len());
+        if local.field_count() != remote.field_count() {
+            let (local, remote) = (local.field_count(), remote.field_count());
             return Err(ConversionError::FieldCount { local, remote });
         }
         let (mut same_types, mut uniform) = (true, local.is_dense());

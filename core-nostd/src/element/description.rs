@@ -90,7 +90,7 @@ impl Description {
             flags.set(Flags::BIG_ENDIAN_LAYOUT, layout.order() == ByteOrder::Big);
             // A layout's limits keep each of these casts exact.
             encoded.stride.set(layout.stride() as u32);
-            encoded.count = layout.fields().len() as u8;
+            encoded.count = layout.field_count() as u8;
             for (encoded, field) in encoded.fields.iter_mut().zip(layout.fields()) {
                 encoded.offset.set(field.offset as u32);
                 encoded.len.set(field.len as u16);

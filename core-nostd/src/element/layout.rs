@@ -133,7 +133,7 @@ impl Layout {
 
     /// Checks and adds a field, after others that hold `packed` bytes.
     const fn push(&mut self, field: Field, packed: usize) -> Result<(), LayoutError> {
-        let (index, stride) = (self.count as usize, self.stride());
+        let (index, stride) = (self.field_count(), self.stride());
         if field.len == 0 {
             return Err(LayoutError::Empty { index, field });
         }
@@ -212,8 +212,18 @@ impl Layout {
 
     /// The fields, in packed order.
     #[inline]
-    pub fn fields(&self) -> impl ExactSizeIterator<Item = Field> + Clone {
-        self.slots.iter().take(self.count.into()).map(Slot::field)
+    pub fn fields(&self) -> impl Iterator<Item = Field> + Clone {
+        self.slots().iter().map(Slot::field)
+    }
+
+    /// How many fields there are.
+    pub const fn field_count(&self) -> usize {
+        self.count as usize
+    }
+
+    #[inline]
+    fn slots(&self) -> &[Slot] {
+        self.slots.get(..self.field_count()).unwrap_or_default()
     }
 
     /// The bytes of memory that `count` elements reach over, or `None` if that overflows. The last
