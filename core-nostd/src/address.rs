@@ -33,13 +33,26 @@ impl Address {
     /// The IP address.
     #[inline]
     pub const fn ip(&self) -> IpAddr {
-        Ipv6Addr::from_octets(self.ip).to_canonical()
+        // One comparison of the whole prefix; `to_canonical` tests it byte by byte.
+        let bits = u128::from_be_bytes(self.ip);
+        if bits >> 32 == 0xffff {
+            IpAddr::V4(Ipv4Addr::from_bits(bits as u32))
+        } else {
+            IpAddr::V6(Ipv6Addr::from_bits(bits))
+        }
     }
 
     /// The UDP port.
     #[inline]
     pub const fn port(&self) -> u16 {
         self.port
+    }
+
+    /// All of it, for hashing.
+    #[inline]
+    pub(crate) fn words(&self) -> [u64; 3] {
+        let ip = u128::from_ne_bytes(self.ip);
+        [ip as u64, (ip >> 64) as u64, self.port.into()]
     }
 }
 

@@ -99,6 +99,35 @@ impl<T: AsRef<[u8]> + AsMut<[u8]>> Buffer for T {
     }
 }
 
+/// Bytes that can be sent but not received into, such as constants in flash.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadOnly<T>(pub T);
+
+impl<T: AsRef<[u8]>> Buffer for ReadOnly<T> {
+    fn len(&self) -> usize {
+        self.0.as_ref().len()
+    }
+
+    fn is_writable(&self) -> bool {
+        false
+    }
+
+    fn address(&self) -> Option<usize> {
+        Some(self.0.as_ref().as_ptr().addr())
+    }
+
+    #[inline]
+    fn read(&self, offset: usize, out: &mut [u8]) {
+        copy(out, self.0.as_ref().get(offset..).unwrap_or_default());
+    }
+
+    fn write(&mut self, _: usize, _: &[u8]) {}
+
+    fn bytes(&self) -> Option<&[u8]> {
+        Some(self.0.as_ref())
+    }
+}
+
 /// Copies as much as both slices hold, and returns how much that was.
 #[inline]
 pub(crate) fn copy(to: &mut [u8], from: &[u8]) -> usize {

@@ -12,6 +12,9 @@ impl Instant {
     /// The clock's origin.
     pub const ZERO: Self = Self(0);
 
+    /// A moment that never comes.
+    pub const NEVER: Self = Self(u64::MAX);
+
     /// The moment `nanos` after the clock's origin.
     #[inline]
     pub const fn from_nanos(nanos: u64) -> Self {
@@ -34,6 +37,12 @@ impl Instant {
     #[inline]
     pub const fn nanos_since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)
+    }
+
+    /// The time in wrapping steps of about a millisecond, for where eight bytes are too many.
+    #[inline]
+    pub(crate) const fn ticks(self) -> u32 {
+        (self.0 >> 20) as u32
     }
 }
 

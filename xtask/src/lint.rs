@@ -9,7 +9,7 @@ use std::process::Command;
 /// The packages that build without an OS.
 const NO_STD: &[&str] = &["muslin-core", "muslin-nic"];
 /// Their features that need one all the same.
-const HOSTED_FEATURES: &[&str] = &["cpu-detection", "dpdk", "simd-dispatch"];
+const HOSTED_FEATURES: &[&str] = &["cpu-detection", "dpdk"];
 const BARE_METAL: &[&str] = &[
     "riscv32imac-unknown-none-elf",
     "thumbv7em-none-eabihf",

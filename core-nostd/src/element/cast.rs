@@ -5,6 +5,7 @@ use core::num::NonZeroUsize;
 use super::scalar::with_size;
 use super::{ByteOrder, Scalar};
 use crate::buffer::copy;
+use crate::simd::vectorised;
 
 /// What to do about a field that is `f64` on one side and `f32` on the other.
 ///
@@ -184,22 +185,4 @@ fn map<const FROM: usize, const TO: usize>(
     for (source, out) in source.as_chunks::<FROM>().0.iter().zip(out.as_chunks_mut::<TO>().0) {
         *out = to_order.encode(change(from_order.decode(*source)));
     }
-}
-
-/// Runs `kernel` compiled for the best vectors that this CPU has. The x86-64 baseline has no byte
-/// shuffle, which makes a swap several times slower than a copy.
-#[inline(always)]
-fn vectorised<R>(kernel: impl FnOnce() -> R) -> R {
-    #[cfg(all(feature = "cpu-detection", target_arch = "x86_64"))]
-    {
-        use fearless_simd::{Level, Simd};
-        let level = Level::new();
-        if let Some(avx512) = level.as_avx512() {
-            return avx512.vectorize(kernel);
-        }
-        if let Some(avx2) = level.as_avx2() {
-            return avx2.vectorize(kernel);
-        }
-    }
-    kernel()
 }

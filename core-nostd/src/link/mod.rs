@@ -20,7 +20,7 @@ pub const MAX_DATAGRAM: usize = 8972;
 /// A link's note of how to reach a peer, such as the next hop's MAC address.
 ///
 /// The endpoint keeps one for each peer, so a link needs no table that grows with them. It takes
-/// the hop of each datagram that proves to be the peer's, and forgets it when the peer goes quiet.
+/// the hop of each datagram that proves to be the peer's, and doubts it when the peer goes quiet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hop(pub [u8; 6]);
 
@@ -77,6 +77,11 @@ pub trait Link {
     /// Lends room for one datagram along `path`, of at least `max_datagram_to` bytes, and may fill
     /// in the hop. Without a [`commit`](Link::commit), the next call lends the room again.
     fn reserve(&mut self, path: &mut Path) -> Result<&mut [u8], Blocked>;
+
+    /// The peer along `path` has gone quiet, perhaps because the hop is out of date.
+    fn doubt(&mut self, path: &mut Path) {
+        path.hop = Hop::UNKNOWN;
+    }
 
     /// Queues the first `len` bytes of the room last reserved.
     fn commit(&mut self, len: usize);

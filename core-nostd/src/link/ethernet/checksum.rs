@@ -21,8 +21,7 @@ impl Sum {
     /// The sum of up to 128 KiB that start at an even offset in their packet.
     #[inline]
     pub fn of(bytes: &[u8]) -> Self {
-        #[cfg(feature = "simd-dispatch")]
-        if bytes.len() >= WIDE_FROM_BYTES {
+        if cfg!(feature = "cpu-detection") && bytes.len() >= WIDE_FROM_BYTES {
             return Self(add_with_widest_vectors(bytes));
         }
         Self(add_with_baseline(bytes))
@@ -59,13 +58,14 @@ impl Add for Sum {
 }
 
 /// Below this length, choosing wider vectors costs more than they save.
-#[cfg(feature = "simd-dispatch")]
 const WIDE_FROM_BYTES: usize = 256;
 
-#[cfg(feature = "simd-dispatch")]
-#[multiversion::multiversion(targets("x86_64+avx2"))]
+#[inline(never)]
 fn add_with_widest_vectors(bytes: &[u8]) -> u64 {
-    add(bytes)
+    crate::simd::vectorised(
+        #[inline(always)]
+        || add(bytes),
+    )
 }
 
 /// One copy serves every caller, which spares flash on small machines and registers on large ones.

@@ -1,0 +1,34 @@
+//! Why a connection cannot go on. The connection fails, the cause is counted, and nothing panics.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// One of our own invariants does not hold.
+    Broken,
+    /// The peer sent what the protocol does not allow.
+    Violation,
+}
+
+pub(crate) type Checked<T = ()> = Result<T, Fault>;
+
+/// Checks one of our own invariants.
+#[inline]
+pub(crate) fn ensure(invariant: bool) -> Checked {
+    if invariant { Ok(()) } else { Err(Fault::Broken) }
+}
+
+/// Checks something that the peer claims.
+#[inline]
+pub(crate) fn require(allowed: bool) -> Checked {
+    if allowed { Ok(()) } else { Err(Fault::Violation) }
+}
+
+/// Takes one from a count that must be positive.
+#[inline]
+pub(crate) fn decrement<T>(count: &mut T) -> Checked
+where
+    T: Copy + PartialEq + From<u8> + core::ops::SubAssign,
+{
+    ensure(*count != T::from(0))?;
+    *count -= T::from(1);
+    Ok(())
+}

@@ -1,0 +1,180 @@
+//! How every operation ends.
+
+use super::op::{Flags, OpId, Role, Stage, Verb};
+use super::payload::Payload;
+use super::{Key, Operations, PeerId, Ticket};
+use crate::Failure;
+use crate::fault::{Checked, decrement};
+use crate::storage::{Indexed, Storage};
+
+/// What a completion is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Kind {
+    /// A send.
+    Send,
+    /// A receive, with the message in its buffer.
+    Receive,
+    /// A message in a multi-receive buffer, with that buffer's context. See
+    /// [`Endpoint::view`](crate::Endpoint::view).
+    Message,
+    /// A multi-receive buffer, handed back after all of its messages.
+    Released,
+    /// A write or put.
+    Write,
+    /// A read, get or describe.
+    Read,
+    /// An atomic operation that returns nothing.
+    Atomic,
+    /// An atomic operation that returns the old values.
+    Fetch,
+    /// A peer's write or atomic operation with data, which has taken effect here.
+    RemoteWrite,
+}
+
+/// The end of an operation.
+#[derive(Debug)]
+pub struct Completion<B> {
+    /// What ended.
+    pub kind: Kind,
+    /// How it ended.
+    pub result: Result<(), Failure>,
+    /// The context that it was posted with; 0 for [`Kind::RemoteWrite`].
+    pub context: u64,
+    /// The other end. A receive that never matched has none, unless it named one.
+    pub peer: Option<PeerId>,
+    /// The bytes sent or stored; for [`Kind::Released`], those used. 0 after a failure other than
+    /// truncation.
+    pub len: usize,
+    /// The bytes of a truncated message that did not fit.
+    pub overflow: u64,
+    /// Where the bytes start in the multi-receive buffer, or in the window.
+    pub offset: usize,
+    /// The message's tag.
+    pub tag: Option<u64>,
+    /// The remote data that the peer sent.
+    pub data: Option<u64>,
+    /// The operation's buffer, handed back. A multi-receive message or an inject has none.
+    pub buffer: Option<B>,
+    holder: Holder,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Holder {
+    None,
+    MultiBuffer(Ticket),
+    Window(Key),
+}
+
+impl<B> Completion<B> {
+    /// The window that a [`Kind::RemoteWrite`] went to.
+    pub fn window(&self) -> Option<Key> {
+        match self.holder {
+            Holder::Window(key) => Some(key),
+            _ => None,
+        }
+    }
+}
+
+impl<S: Storage> Operations<S> {
+    /// Ends an operation badly. It is in no queue.
+    #[cold]
+    pub(super) fn fail(&mut self, id: OpId, why: Failure) -> Checked {
+        self.slots.at_mut(id)?.failure = Some(why);
+        self.finish(id)
+    }
+
+    /// Ends an operation that is in no queue: counts it, and reports or frees it.
+    #[inline]
+    pub(super) fn finish(&mut self, id: OpId) -> Checked {
+        self.unbind(id)?;
+        let op = self.slots.at_mut(id)?;
+        if op.is_transmit() {
+            let exchange = &mut self.peers.at_mut(op.peer()?.slot)?.exchange;
+            decrement(&mut exchange.transmits)?;
+            decrement(&mut self.transmits)?;
+            exchange.withdraw(op)?;
+        }
+        let succeeded = op.failure.is_none();
+        match op.role {
+            Role::Send => self.counters.sends.add(succeeded),
+            Role::Access(Verb::Describe) | Role::Service(Verb::Describe) | Role::MultiBuffer => {}
+            Role::Access(verb) if verb.returns_data() => self.counters.reads.add(succeeded),
+            Role::Access(_) => self.counters.writes.add(succeeded),
+            Role::Receive | Role::Arrival if op.flags.contains(Flags::SILENT) => {}
+            Role::Receive | Role::Arrival => self.counters.receives.add(succeeded),
+            Role::Service(verb) => {
+                self.counters.remote.add(verb.returns_data(), succeeded);
+                if let Some(window) = self.windows.serving(op) {
+                    window.counts.add(verb.returns_data(), succeeded);
+                }
+            }
+        }
+
+        if op.flags.contains(Flags::SILENT) || (succeeded && op.flags.contains(Flags::QUIET)) {
+            return self.free_slot(id).map(drop);
+        }
+        op.stage = Stage::Complete;
+        let holder =
+            if let Payload::Share { buffer, .. } = op.payload { Some(buffer) } else { None };
+        self.completed.push(&mut self.slots, id)?;
+        holder.map_or(Ok(()), |buffer| self.on_landed(buffer))
+    }
+
+    #[inline]
+    pub(crate) fn has_completion(&self) -> bool {
+        !self.completed.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn next_completion(&mut self) -> Checked<Option<Completion<S::Buffer>>> {
+        let Some(id) = self.completed.pop(&mut self.slots)? else { return Ok(None) };
+        let op = self.slots.at(id)?;
+        let (kind, len) = match op.role {
+            Role::Send => (Kind::Send, op.len),
+            Role::Receive => (Kind::Receive, op.wanted),
+            Role::Arrival => (Kind::Message, op.wanted),
+            Role::MultiBuffer => (Kind::Released, op.done),
+            Role::Access(Verb::Write) => (Kind::Write, op.len),
+            Role::Access(Verb::Atomic) => (Kind::Atomic, op.len),
+            Role::Access(Verb::Read | Verb::Describe) => (Kind::Read, op.wanted),
+            Role::Access(Verb::Fetch) => (Kind::Fetch, op.wanted),
+            Role::Service(_) => (Kind::RemoteWrite, op.len),
+        };
+        let (holder, offset) = match op.payload {
+            Payload::Share { buffer, offset, order } => {
+                (Holder::MultiBuffer(Ticket { slot: buffer, order }), offset)
+            }
+            _ if kind == Kind::RemoteWrite => (Holder::Window(Key(op.label)), op.place as usize),
+            _ => (Holder::None, 0),
+        };
+        let (len, overflow) = match op.failure {
+            Some(Failure::Truncated) => (len, op.len.saturating_sub(op.wanted)),
+            Some(_) if kind != Kind::Released => (0, 0),
+            _ => (len, 0),
+        };
+        Ok(Some(Completion {
+            kind,
+            result: op.failure.map_or(Ok(()), Err),
+            context: op.context,
+            peer: op.peer,
+            len: len as usize,
+            overflow,
+            offset,
+            tag: op.tag(),
+            data: op.data().filter(|_| !op.is_transmit()),
+            holder,
+            buffer: self.free_slot(id)?,
+        }))
+    }
+
+    /// The multi-receive buffer that holds a completion's message, until it is handed back.
+    #[inline]
+    pub(crate) fn holder(&self, completion: &Completion<S::Buffer>) -> Option<&S::Buffer> {
+        let Holder::MultiBuffer(ticket) = completion.holder else { return None };
+        match &self.redeem(ticket)?.payload {
+            Payload::Buffer(buffer) => Some(buffer),
+            _ => None,
+        }
+    }
+}

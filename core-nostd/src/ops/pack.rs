@@ -1,0 +1,208 @@
+//! Filling a datagram with records, and remembering how to do so again.
+
+use super::Operations;
+use super::op::{Flags, OpId, Ops, Role};
+use super::peer::Exchange;
+use crate::Pool;
+use crate::fault::{Checked, Fault};
+use crate::storage::{Indexed, PeerIndex, Queue, Storage};
+use crate::transport::Packed;
+use crate::wire::record::{Head, Signals};
+
+/// A datagram that is full but for this much is padded, since segmentation offload sends only
+/// datagrams of one size in a batch.
+const MAX_PADDING: usize = 128;
+
+/// What a datagram holds, in this order.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Manifest {
+    pub(super) signals: Signals,
+    /// The last pieces of `count` operations, chained through their slots from `first`. Each
+    /// starts at its operation's `done`.
+    pub(super) first: Option<OpId>,
+    pub(super) count: u16,
+    /// A piece of an operation that goes on in a later datagram.
+    pub(super) unfinished: Option<OpId>,
+    unfinished_start: u64,
+    unfinished_len: u16,
+}
+
+struct Packer<'a> {
+    room: &'a mut [u8],
+    capacity: usize,
+    manifest: Manifest,
+    last: Option<OpId>,
+    span: usize,
+    prompt: bool,
+    full: bool,
+}
+
+impl<'a> Packer<'a> {
+    #[inline]
+    fn new(mut room: &'a mut [u8], signals: Signals) -> Checked<Self> {
+        let capacity = room.len();
+        let signalled = !signals.is_empty();
+        if signalled {
+            signals.put(&mut room, 0)?;
+        }
+        let manifest = Manifest { signals, ..Manifest::default() };
+        Ok(Self {
+            room,
+            capacity,
+            manifest,
+            last: None,
+            span: signalled.into(),
+            prompt: false,
+            full: false,
+        })
+    }
+
+    #[inline]
+    fn end_with(&mut self, id: OpId, start: u64, len: usize) {
+        self.manifest.unfinished = Some(id);
+        (self.manifest.unfinished_start, self.manifest.unfinished_len) = (start, len as u16);
+        self.span += len;
+        self.full = true;
+    }
+
+    #[inline]
+    fn finish(self) -> Packed<Manifest> {
+        let len = self.capacity - self.room.len();
+        Packed { manifest: self.manifest, len, span: self.span as u16, prompt: self.prompt }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    None,
+    Partial,
+    /// The operation is now the manifest's; `next` is what its link pointed to before.
+    Finished {
+        next: Option<OpId>,
+    },
+}
+
+impl<S: Storage> Operations<S> {
+    #[inline]
+    pub(super) fn pack_new(
+        &mut self,
+        peer: PeerIndex,
+        room: &mut [u8],
+    ) -> Checked<Packed<Manifest>> {
+        let exchange = &mut self.peers.at_mut(peer)?.exchange;
+        let mut packer = Packer::new(room, core::mem::take(&mut exchange.signals))?;
+        exchange.bulk_first ^= true;
+        let bulk_first = exchange.bulk_first;
+
+        self.pack_replies(peer, &mut packer, |exchange| &mut exchange.urgent)?;
+        if bulk_first {
+            self.pack_replies(peer, &mut packer, |exchange| &mut exchange.bulk)?;
+        }
+        self.pack_lanes(peer, &mut packer)?;
+        self.pack_replies(peer, &mut packer, |exchange| &mut exchange.bulk)?;
+
+        if packer.full && (1..=MAX_PADDING).contains(&packer.room.len()) {
+            core::mem::take(&mut packer.room).fill(0);
+        }
+        // Slots that are running out, and a close, wait even for what is sent quietly.
+        packer.prompt |= packer.manifest.count > 0
+            && (self.closing || self.vacant(Pool::Transmits) <= self.config.transmits / 2);
+        Ok(packer.finish())
+    }
+
+    #[inline]
+    fn pack_replies(
+        &mut self,
+        peer: PeerIndex,
+        packer: &mut Packer<'_>,
+        queue: impl Fn(&mut Exchange) -> &mut Queue<Ops>,
+    ) -> Checked {
+        while !packer.full
+            && let Some(id) = queue(&mut self.peers.at_mut(peer)?.exchange).head()
+        {
+            if let Progress::Finished { next } = self.add_out_of_line(packer, id)? {
+                queue(&mut self.peers.at_mut(peer)?.exchange).advance(next);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn pack_lanes(&mut self, peer: PeerIndex, packer: &mut Packer<'_>) -> Checked {
+        while !packer.full
+            && let Some((lane, id)) =
+                self.peers.at_mut(peer)?.exchange.next_offer(&mut self.slots)?
+        {
+            let progress = self.add(packer, id)?;
+            let exchange = &mut self.peers.at_mut(peer)?.exchange;
+            if progress != Progress::None {
+                exchange.start(self.slots.at_mut(id)?)?;
+            }
+            if let Progress::Finished { next } = progress {
+                exchange.outbound.of(lane).queue.advance(next);
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the loop over the lanes is hot enough for a copy of its own.
+    #[inline(never)]
+    fn add_out_of_line(&mut self, packer: &mut Packer<'_>, id: OpId) -> Checked<Progress> {
+        self.add(packer, id)
+    }
+
+    /// Adds as much of what an operation has left as fits.
+    #[inline(always)]
+    fn add(&mut self, packer: &mut Packer<'_>, id: OpId) -> Checked<Progress> {
+        let op = self.slots.at(id)?;
+        let (start, end) = (op.done, op.end());
+        let Some(len) = self.write_piece(id, start, end, &mut packer.room)? else {
+            packer.full = true;
+            return Ok(Progress::None);
+        };
+        let op = self.slots.at_mut(id)?;
+        if start + (len as u64) < end {
+            op.done += len as u64;
+            packer.end_with(id, start, len);
+            return Ok(Progress::Partial);
+        }
+        let next = op.links.next;
+        packer.prompt |= !(matches!(op.role, Role::Send) && op.flags.contains(Flags::QUIET));
+        packer.span += len.max(1);
+        packer.manifest.count += 1;
+        match packer.last.replace(id) {
+            Some(last) => self.slots.at_mut(last)?.links.next = Some(id),
+            None => packer.manifest.first = Some(id),
+        }
+        Ok(Progress::Finished { next })
+    }
+
+    pub(super) fn pack_again(
+        &mut self,
+        rest: &mut Manifest,
+        room: &mut [u8],
+    ) -> Checked<Packed<Manifest>> {
+        let mut packer = Packer::new(room, core::mem::take(&mut rest.signals))?;
+        while rest.count > 0 && !packer.full {
+            if let Progress::Finished { next } =
+                self.add_out_of_line(&mut packer, rest.first.ok_or(Fault::Broken)?)?
+            {
+                (rest.first, rest.count) = (next, rest.count - 1);
+            }
+        }
+        if let Some(id) = rest.unfinished.filter(|_| !packer.full) {
+            let start = rest.unfinished_start;
+            if let Some(len) = self.write_piece(
+                id,
+                start,
+                start + u64::from(rest.unfinished_len),
+                &mut packer.room,
+            )? {
+                packer.end_with(id, start, len);
+                rest.unfinished_start += len as u64;
+                rest.unfinished_len -= len as u16;
+            }
+        }
+        Ok(packer.finish())
+    }
+}

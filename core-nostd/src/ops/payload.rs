@@ -1,0 +1,239 @@
+//! Where an operation's bytes are: in the application's buffer, or in a copy that we keep.
+
+use super::op::OpId;
+use crate::Buffer;
+use crate::buffer::copy;
+use crate::config::{CHUNK_BYTES, INLINE_BYTES};
+use crate::fault::{Checked, Fault};
+use crate::storage::{Id, Indexed, Linked, Slab, Storage};
+
+pub(super) enum Payload<B> {
+    None,
+    Buffer(B),
+    Inline([u8; INLINE_BYTES]),
+    /// Written in order, so `cursor` follows the writer; its chunk starts at `cursor_offset`.
+    Chain {
+        first: ChunkId,
+        cursor: ChunkId,
+        cursor_offset: usize,
+    },
+    /// A part of a multi-receive buffer, which was posted as operation number `order`.
+    Share {
+        buffer: OpId,
+        offset: usize,
+        order: u64,
+    },
+}
+
+impl<B> Payload<B> {
+    #[inline]
+    pub(super) fn take(&mut self) -> Self {
+        core::mem::replace(self, Self::None)
+    }
+
+    /// Replaces a payload that is [`None`](Self::None), which spares the code to drop another.
+    #[inline]
+    pub(super) fn fill(&mut self, payload: Self) {
+        core::mem::forget(core::mem::replace(self, payload));
+    }
+
+    #[inline]
+    pub(super) fn buffer(&mut self) -> Checked<&mut B> {
+        match self {
+            Self::Buffer(buffer) => Ok(buffer),
+            _ => Err(Fault::Broken),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum ChunkKind {}
+type ChunkId = Id<ChunkKind>;
+
+pub(crate) struct Chunk {
+    next: Option<ChunkId>,
+    bytes: [u8; CHUNK_BYTES],
+}
+
+impl Default for Chunk {
+    fn default() -> Self {
+        Self { next: None, bytes: [0; CHUNK_BYTES] }
+    }
+}
+
+impl Linked<ChunkKind> for Chunk {
+    fn link(&mut self) -> &mut Option<ChunkId> {
+        &mut self.next
+    }
+}
+
+pub(super) struct Chunks<S: Storage>(Slab<S, ChunkKind, Chunk>);
+
+impl<S: Storage> Chunks<S> {
+    pub(super) fn new(table: S::Table<Chunk>) -> Self {
+        Self(Slab::new(table))
+    }
+
+    pub(super) fn vacant(&self) -> usize {
+        self.0.vacant()
+    }
+
+    /// Whether `len` bytes can be kept and still leave `spare` chunks.
+    #[inline]
+    pub(super) fn has_room(&self, len: u64, spare: usize) -> bool {
+        len <= INLINE_BYTES as u64
+            || len <= self.vacant().saturating_sub(spare) as u64 * CHUNK_BYTES as u64
+    }
+
+    /// Makes an empty `payload` a place for `len` bytes, for which there is room.
+    #[inline]
+    pub(super) fn reserve(&mut self, payload: &mut Payload<S::Buffer>, len: usize) -> Checked {
+        if len <= INLINE_BYTES {
+            payload.fill(Payload::Inline([0; INLINE_BYTES]));
+        } else {
+            let first = self.take_chain(len.div_ceil(CHUNK_BYTES))?;
+            payload.fill(Payload::Chain { first, cursor: first, cursor_offset: 0 });
+        }
+        Ok(())
+    }
+
+    fn take_chain(&mut self, chunks: usize) -> Checked<ChunkId> {
+        let mut first = None;
+        for _ in 0..chunks {
+            let (id, chunk) = self.0.take()?;
+            chunk.next = first.replace(id);
+        }
+        first.ok_or(Fault::Broken)
+    }
+
+    /// Frees what `payload` holds of ours, and returns what it holds of the application's.
+    #[inline]
+    pub(super) fn release(&mut self, payload: Payload<S::Buffer>) -> Checked<Option<S::Buffer>> {
+        match payload {
+            Payload::Buffer(buffer) => Ok(Some(buffer)),
+            Payload::Chain { first, .. } => self.release_chain(first).map(|()| None),
+            _ => Ok(None),
+        }
+    }
+
+    fn release_chain(&mut self, first: ChunkId) -> Checked {
+        let mut cursor = Some(first);
+        while let Some(id) = cursor {
+            cursor = self.0.at(id)?.next;
+            self.0.release(id)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the first `len` bytes of a copy that we keep to `offset` in `buffer`.
+    pub(super) fn copy_out(
+        &self,
+        kept: &Payload<S::Buffer>,
+        len: usize,
+        buffer: &mut S::Buffer,
+        offset: usize,
+    ) -> Checked {
+        match kept {
+            Payload::Inline(bytes) => buffer.write(offset, bytes.get(..len).ok_or(Fault::Broken)?),
+            Payload::Chain { first, .. } => {
+                for (start, bytes) in (0..len).step_by(CHUNK_BYTES).zip(self.walk(*first)) {
+                    buffer.write(offset + start, bytes.get(..len - start).unwrap_or(bytes));
+                }
+            }
+            _ => return Err(Fault::Broken),
+        }
+        Ok(())
+    }
+
+    fn walk(&self, first: ChunkId) -> impl Iterator<Item = &[u8]> {
+        let chunk = |id: ChunkId| self.0.get(id.index());
+        core::iter::successors(chunk(first), move |before| chunk(before.next?))
+            .map(|chunk| chunk.bytes.as_slice())
+    }
+
+    fn read_chain(&self, first: ChunkId, offset: usize, mut out: &mut [u8]) {
+        let mut within = offset % CHUNK_BYTES;
+        for bytes in self.walk(first).skip(offset / CHUNK_BYTES) {
+            let copied = copy(out, bytes.get(within..).unwrap_or(&[]));
+            out = out.get_mut(copied..).unwrap_or_default();
+            if out.is_empty() {
+                break;
+            }
+            within = 0;
+        }
+    }
+
+    fn write_chain(
+        &mut self,
+        cursor: &mut ChunkId,
+        cursor_offset: &mut usize,
+        mut offset: usize,
+        mut bytes: &[u8],
+    ) {
+        while let Some(chunk) = self.0.get_mut(cursor.index()) {
+            if let Some(room) = chunk.bytes.get_mut(offset.wrapping_sub(*cursor_offset)..) {
+                let copied = copy(room, bytes);
+                bytes = bytes.get(copied..).unwrap_or_default();
+                offset += copied;
+            }
+            let Some(next) = chunk.next.filter(|_| !bytes.is_empty()) else { break };
+            (*cursor, *cursor_offset) = (next, *cursor_offset + CHUNK_BYTES);
+        }
+    }
+
+    /// Any payload of its own as a [`Buffer`].
+    #[inline]
+    pub(super) fn open<'a>(&'a mut self, payload: &'a mut Payload<S::Buffer>) -> Memory<'a, S> {
+        Memory { payload, chunks: self }
+    }
+}
+
+pub(super) struct Memory<'a, S: Storage> {
+    payload: &'a mut Payload<S::Buffer>,
+    chunks: &'a mut Chunks<S>,
+}
+
+impl<S: Storage> Buffer for Memory<'_, S> {
+    fn len(&self) -> usize {
+        match &*self.payload {
+            Payload::Buffer(buffer) => buffer.len(),
+            Payload::Inline(_) => INLINE_BYTES,
+            Payload::Chain { first, .. } => self.chunks.walk(*first).count() * CHUNK_BYTES,
+            Payload::None | Payload::Share { .. } => 0,
+        }
+    }
+
+    fn address(&self) -> Option<usize> {
+        None
+    }
+
+    #[inline]
+    fn read(&self, offset: usize, out: &mut [u8]) {
+        match &*self.payload {
+            Payload::Buffer(buffer) => buffer.read(offset, out),
+            Payload::Inline(bytes) => bytes.read(offset, out),
+            Payload::Chain { first, .. } => self.chunks.read_chain(*first, offset, out),
+            Payload::None | Payload::Share { .. } => {}
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, offset: usize, bytes: &[u8]) {
+        match self.payload {
+            Payload::Buffer(buffer) => buffer.write(offset, bytes),
+            Payload::Inline(room) => room.write(offset, bytes),
+            Payload::Chain { cursor, cursor_offset, .. } => {
+                self.chunks.write_chain(cursor, cursor_offset, offset, bytes)
+            }
+            Payload::None | Payload::Share { .. } => {}
+        }
+    }
+
+    fn bytes(&self) -> Option<&[u8]> {
+        match &*self.payload {
+            Payload::Buffer(buffer) => buffer.bytes(),
+            Payload::Inline(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Writing one record of an operation.
+
+use super::Operations;
+use super::op::{Flags, OpId, Role, Stage, Verb};
+use crate::fault::{Checked, Fault};
+use crate::storage::{Indexed, Storage};
+use crate::wire::record::{Body, Data, Head, Message, More, Pull};
+use crate::{Buffer, Failure};
+
+/// A smaller piece is not worth a record of its own, unless it is the last.
+const MIN_PIECE: usize = 64;
+
+/// Writes `head` and returns the place for as much of `remaining` as fits, if enough does.
+#[inline(always)]
+fn begin<'a>(
+    room: &mut &'a mut [u8],
+    head: &impl Head,
+    remaining: u64,
+    granule: usize,
+) -> Checked<Option<&'a mut [u8]>> {
+    let Some(space) = room.len().checked_sub(head.len()) else { return Ok(None) };
+    let len = if remaining <= space as u64 {
+        remaining as usize
+    } else if space < MIN_PIECE.max(granule) {
+        return Ok(None);
+    } else if granule == 1 {
+        space
+    } else {
+        space - space.checked_rem(granule).ok_or(Fault::Broken)?
+    };
+    head.put(room, len).map(Some)
+}
+
+impl<S: Storage> Operations<S> {
+    /// Writes a record with as much of the payload from `start` to `end` as fits, and returns how
+    /// much that is, or none if no record fits.
+    #[inline(always)]
+    pub(super) fn write_piece(
+        &mut self,
+        id: OpId,
+        start: u64,
+        end: u64,
+        room: &mut &mut [u8],
+    ) -> Checked<Option<usize>> {
+        let op = self.slots.at_mut(id)?;
+        if !matches!((op.role, op.stage, start), (Role::Send, Stage::Offered, 0)) {
+            return self.write_other_piece(id, start, end, room);
+        }
+        let mut head = Message { tag: op.tag(), data: op.data(), body: Body::Whole };
+        if op.flags.contains(Flags::ANNOUNCE) {
+            head.body = Body::Announced { len: op.len, slot: id.to_wire() };
+        } else if end != op.len || op.len > room.len().saturating_sub(head.len()) as u64 {
+            head.body = Body::Partial { len: op.len };
+        }
+        let Some(out) = begin(room, &head, end, 1)? else { return Ok(None) };
+        self.chunks.open(&mut op.payload).read(0, out);
+        Ok(Some(out.len()))
+    }
+
+    fn write_other_piece(
+        &mut self,
+        id: OpId,
+        start: u64,
+        end: u64,
+        room: &mut &mut [u8],
+    ) -> Checked<Option<usize>> {
+        let op = self.slots.at_mut(id)?;
+        let remaining = end.checked_sub(start).ok_or(Fault::Broken)?;
+        let reads_window = matches!(op.role, Role::Service(Verb::Read | Verb::Describe));
+        let window = if reads_window { self.windows.serving(op) } else { None };
+        let failed = reads_window && window.is_none();
+        let out = match (op.stage, op.role) {
+            (Stage::Offered, Role::Access(verb)) if start == 0 => {
+                begin(room, &op.access_head(verb, id.to_wire()), remaining, op.shape.granule())
+            }
+            (Stage::Offered, _) => begin(room, &More(op.lane()), remaining, op.shape.granule()),
+            (Stage::Streaming, _) => begin(
+                room,
+                &Data { slot: op.counterpart, failed },
+                remaining,
+                op.shape.element.into(),
+            ),
+            (Stage::Pulling, _) => {
+                let (send_slot, receive_slot) = (op.counterpart.into(), id.to_wire().into());
+                begin(room, &Pull { send_slot, receive_slot, len: op.wanted.into() }, 0, 1)
+            }
+            _ => Err(Fault::Broken),
+        };
+        let Some(out) = out? else { return Ok(None) };
+        match (window, op.role) {
+            _ if failed => {
+                // The reply must keep its length, or the stream would have a hole.
+                out.fill(0);
+                op.failure = Some(Failure::BadKey);
+            }
+            _ if out.is_empty() => {}
+            (Some(window), _) => window.write_reply(op, start, out)?,
+            (None, Role::Access(_)) => op.write_request(&mut self.chunks, start, out)?,
+            (None, _) => self.chunks.open(&mut op.payload).read(start as usize, out),
+        }
+        Ok(Some(out.len()))
+    }
+}

@@ -1,0 +1,274 @@
+//! Bringing messages and receives together, whichever comes first.
+
+use super::op::{Flags, OpId, Role, Stage};
+use super::payload::Payload;
+use super::peer::Verdict;
+use super::unpack::Outcome;
+use super::{Claim, Envelope, Operations, Options, PeerId, Selector, Ticket};
+use crate::fault::{Checked, Fault, decrement, require};
+use crate::storage::{Indexed, Storage};
+use crate::wire::record::{Body, Message};
+use crate::{Buffer, Error, Pool, Refused};
+
+impl<S: Storage> Operations<S> {
+    #[inline]
+    pub(crate) fn post_receive(
+        &mut self,
+        selector: Selector,
+        buffer: S::Buffer,
+        options: Options,
+    ) -> Result<Ticket, Refused<S::Buffer>> {
+        let ticket = self.take_receive(Role::Receive, selector, buffer, options)?;
+        let placed = self.matcher.early_for(&self.slots, &selector).and_then(|early| match early {
+            Some(early) => {
+                self.unlist_early(early).and_then(|()| self.hand_over(early, ticket.slot))
+            }
+            None => self.list_receive(ticket.slot),
+        });
+        placed.map(|()| ticket).map_err(Refused::from_fault)
+    }
+
+    /// Gives a receive its slot, if it passes the checks.
+    #[inline]
+    pub(super) fn take_receive(
+        &mut self,
+        role: Role,
+        selector: Selector,
+        buffer: S::Buffer,
+        options: Options,
+    ) -> Result<Ticket, Refused<S::Buffer>> {
+        let writable = buffer.is_writable().then_some(()).ok_or(Error::ReadOnly);
+        if let Err(error) = self.check_post(Pool::Receives, selector.peer).and(writable) {
+            return Err(Refused { error, buffer: Some(buffer) });
+        }
+        let slot =
+            self.take_slot(Pool::Receives, role, Stage::Posted).map_err(Refused::from_fault)?;
+        let op = self.slots.at_mut(slot).map_err(Refused::from_fault)?;
+        (op.peer, op.place, op.context) = (selector.peer, selector.ignore, options.context);
+        op.flags = options.flags & Flags::QUIET;
+        op.set_tag(selector.tag);
+        op.payload.fill(Payload::Buffer(buffer));
+        Ok(Ticket { slot, order: op.order })
+    }
+
+    #[inline]
+    pub(super) fn list_receive(&mut self, id: OpId) -> Checked {
+        if let Some(peer) = self.slots.at(id)?.peer {
+            self.peers.at_mut(peer.slot)?.mentions += 1;
+        }
+        // A refused message may be just what this receive is for.
+        self.room_changed();
+        self.matcher.add_receive(&mut self.slots, id)
+    }
+
+    #[inline]
+    pub(super) fn unlist_receive(&mut self, id: OpId) -> Checked {
+        if let Some(peer) = self.slots.at(id)?.peer {
+            decrement(&mut self.peers.at_mut(peer.slot)?.mentions)?;
+        }
+        self.matcher.remove_receive(&mut self.slots, id)
+    }
+
+    pub(super) fn unlist_early(&mut self, id: OpId) -> Checked {
+        let op = self.slots.at_mut(id)?;
+        op.stage = Stage::Claimed;
+        decrement(&mut self.peers.at_mut(op.peer()?.slot)?.mentions)?;
+        self.matcher.remove_early(&mut self.slots, id)
+    }
+
+    pub(crate) fn peek(&self, selector: Selector) -> Checked<Option<Envelope>> {
+        self.matcher
+            .early_for(&self.slots, &selector)?
+            .map(|id| self.slots.at(id)?.envelope())
+            .transpose()
+    }
+
+    pub(crate) fn claim(&mut self, selector: Selector) -> Checked<Option<Claim>> {
+        let Some(slot) = self.matcher.early_for(&self.slots, &selector)? else { return Ok(None) };
+        self.unlist_early(slot)?;
+        let op = self.slots.at(slot)?;
+        Ok(Some(Claim { envelope: op.envelope()?, ticket: Ticket { slot, order: op.order } }))
+    }
+
+    fn claimed(&self, claim: Claim) -> Result<OpId, Error> {
+        let current = self.redeem(claim.ticket).is_some_and(|op| op.stage == Stage::Claimed);
+        current.then_some(claim.ticket.slot).ok_or(Error::StaleClaim)
+    }
+
+    pub(crate) fn receive_claimed(
+        &mut self,
+        claim: Claim,
+        buffer: S::Buffer,
+        options: Options,
+    ) -> Result<Ticket, Refused<S::Buffer>> {
+        let early = match self.claimed(claim) {
+            Ok(early) => early,
+            Err(error) => return Err(Refused { error, buffer: Some(buffer) }),
+        };
+        let ticket = self.take_receive(Role::Receive, Selector::UNTAGGED, buffer, options)?;
+        self.hand_over(early, ticket.slot).map(|()| ticket).map_err(Refused::from_fault)
+    }
+
+    pub(crate) fn discard(&mut self, claim: Claim) -> Result<(), Error> {
+        let id = self.claimed(claim)?;
+        let op = self.slots.at_mut(id)?;
+        op.flags.insert(Flags::SILENT);
+        op.wanted = 0;
+        self.chunks.release(op.payload.take())?;
+        Ok(self.proceed(id)?)
+    }
+
+    /// Moves an early message, whole or not, into a receive.
+    fn hand_over(&mut self, early: OpId, receive: OpId) -> Checked {
+        let [early_op, op] = self
+            .slots
+            .get_disjoint_mut([early.index(), receive.index()])
+            .map_err(|_| Fault::Broken)?;
+        let buffer = op.payload.buffer()?;
+        let wanted = early_op.len.min(buffer.len() as u64);
+        self.chunks.copy_out(&early_op.payload, early_op.done.min(wanted) as usize, buffer, 0)?;
+
+        let envelope = early_op.envelope()?;
+        op.set_envelope(envelope, wanted);
+        op.flags |= early_op.flags & (Flags::ANNOUNCE | Flags::BOUND);
+        (op.done, op.counterpart, op.failure) =
+            (early_op.done, early_op.counterpart, early_op.failure.or(op.failure));
+        if early_op.flags.contains(Flags::BOUND) {
+            let landing =
+                &mut self.peers.at_mut(envelope.peer.slot)?.exchange.inbound.messages.landing;
+            if *landing == Some(early) {
+                *landing = Some(receive);
+            }
+        }
+        self.free_slot(early)?;
+        self.proceed(receive)
+    }
+
+    /// Gets the rest of a message that now has a place, or ends it if nothing more will come.
+    pub(super) fn proceed(&mut self, id: OpId) -> Checked {
+        let op = self.slots.at_mut(id)?;
+        if !op.flags.contains(Flags::BOUND) {
+            return self.finish(id);
+        }
+        if !op.flags.contains(Flags::ANNOUNCE) {
+            op.stage = Stage::Landing;
+            return Ok(());
+        }
+        op.stage = Stage::Pulling;
+        let peer = op.peer()?.slot;
+        self.peers.at_mut(peer)?.exchange.urgent.push(&mut self.slots, id)?;
+        self.wake(peer).map(drop)
+    }
+
+    #[inline]
+    pub(super) fn on_message(
+        &mut self,
+        peer: PeerId,
+        message: Message,
+        payload: &[u8],
+    ) -> Checked<Outcome> {
+        let (len, announced) = match message.body {
+            Body::Whole => (payload.len() as u64, None),
+            Body::Partial { len } => (len, None),
+            Body::Announced { len, slot } => (len, Some(slot)),
+        };
+        require(payload.len() as u64 <= if announced.is_some() { 0 } else { len })?;
+        let envelope = Envelope { peer, tag: message.tag, data: message.data, len };
+        let id = loop {
+            let Some(receive) = self.matcher.receive_for(&self.slots, peer, message.tag)? else {
+                match self.keep_early(envelope, announced.is_some())? {
+                    Ok(id) => break id,
+                    Err(verdict) => return Ok(Outcome::Refused(verdict)),
+                }
+            };
+            if matches!(self.slots.at(receive)?.role, Role::Receive) {
+                self.unlist_receive(receive)?;
+                let op = self.slots.at_mut(receive)?;
+                let wanted = len.min(op.payload.buffer()?.len() as u64);
+                op.set_envelope(envelope, wanted);
+                op.stage = Stage::Landing;
+                break receive;
+            }
+            if self.vacant(Pool::Events) == 0 {
+                return Ok(Outcome::Refused(Verdict::NO_SLOT));
+            }
+            if let Some(share) = self.carve(receive, len)? {
+                let id = self.take_slot(Pool::Events, Role::Arrival, Stage::Landing)?;
+                share.give_to(self.slots.at_mut(id)?, envelope);
+                break id;
+            }
+        };
+        match announced {
+            None => self.land(id, payload),
+            Some(slot) => self.on_announced(id, slot),
+        }
+    }
+
+    fn on_announced(&mut self, id: OpId, sender_slot: u32) -> Checked<Outcome> {
+        self.bind(id)?;
+        let op = self.slots.at_mut(id)?;
+        op.flags.insert(Flags::ANNOUNCE);
+        op.counterpart = sender_slot;
+        if op.stage != Stage::Early {
+            self.proceed(id)?;
+        }
+        Ok(Outcome::Complete)
+    }
+
+    fn keep_early(
+        &mut self,
+        envelope: Envelope,
+        announced: bool,
+    ) -> Checked<Result<OpId, Verdict>> {
+        // A stranger may hold no more than it leaves, and none of the last quarter.
+        let peer = self.peers.at(envelope.peer.slot)?;
+        let reserved =
+            if peer.trusted { 0 } else { peer.mentions as usize + self.config.early / 4 };
+        if self.vacant(Pool::Early) <= reserved {
+            return Ok(Err(Verdict::NO_SLOT));
+        }
+        // A quarter of the chunks stays free for injects and fetches.
+        let kept = if announced { 0 } else { envelope.len };
+        if !self.chunks.has_room(kept, self.config.chunks / 4) {
+            return Ok(Err(Verdict::NO_BYTES));
+        }
+        let id = self.take_slot(Pool::Early, Role::Arrival, Stage::Early)?;
+        let op = self.slots.at_mut(id)?;
+        op.set_envelope(envelope, envelope.len);
+        self.chunks.reserve(&mut op.payload, kept as usize)?;
+        self.peers.at_mut(envelope.peer.slot)?.mentions += 1;
+        self.matcher.add_early(&mut self.slots, id)?;
+        Ok(Ok(id))
+    }
+
+    /// Takes the next piece of a message that was sent eagerly.
+    #[inline]
+    pub(super) fn land(&mut self, id: OpId, payload: &[u8]) -> Checked<Outcome> {
+        self.store(id, payload)?;
+        let op = self.slots.at_mut(id)?;
+        require(payload.len() as u64 <= op.len - op.done)?;
+        op.done += payload.len() as u64;
+        if op.done < op.len {
+            self.bind(id)?;
+            return Ok(Outcome::Partial(id));
+        }
+        if op.stage == Stage::Landing { self.finish(id) } else { self.unbind(id) }?;
+        Ok(Outcome::Complete)
+    }
+
+    /// Copies as much of a message's next bytes as is wanted to their place.
+    #[inline]
+    pub(super) fn store(&mut self, id: OpId, bytes: &[u8]) -> Checked {
+        let op = self.slots.at_mut(id)?;
+        let len = op.wanted.saturating_sub(op.done).min(bytes.len() as u64) as usize;
+        let (start, bytes) = (op.done as usize, bytes.get(..len).ok_or(Fault::Broken)?);
+        match op.payload {
+            _ if len == 0 => {}
+            Payload::Share { buffer, offset, .. } => {
+                self.slots.at_mut(buffer)?.payload.buffer()?.write(offset + start, bytes)
+            }
+            _ => self.chunks.open(&mut op.payload).write(start, bytes),
+        }
+        Ok(())
+    }
+}

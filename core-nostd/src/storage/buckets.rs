@@ -1,0 +1,70 @@
+//! The heads of hash chains.
+
+use super::{Id, Indexed, Linked, Storage, Table};
+use crate::fault::{Checked, Fault};
+
+pub(crate) struct Buckets<S: Storage, K: 'static> {
+    heads: S::Table<Option<Id<K>>>,
+    /// Odd and secret, so that a peer cannot choose keys that collide.
+    multiplier: u64,
+}
+
+impl<S: Storage, K: PartialEq> Buckets<S, K> {
+    pub(crate) fn new(mut heads: S::Table<Option<Id<K>>>, salt: u64) -> Self {
+        while heads.push(None).is_ok() {}
+        Self { heads, multiplier: salt | 1 }
+    }
+
+    /// Stirs `word` into the hash `state`.
+    #[inline]
+    pub(crate) fn mix(&self, state: u64, word: u64) -> u64 {
+        (state.rotate_left(32) ^ word).wrapping_mul(self.multiplier)
+    }
+
+    #[inline]
+    fn index(&self, hash: u64) -> usize {
+        // A second round, because one multiplier in a few hundred bunches consecutive keys.
+        let spread = (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        ((spread * self.heads.len() as u64) >> 32) as usize
+    }
+
+    #[inline]
+    pub(crate) fn head(&self, hash: u64) -> Option<Id<K>> {
+        self.heads.get(self.index(hash)).copied().flatten()
+    }
+
+    #[inline]
+    pub(crate) fn head_mut(&mut self, hash: u64) -> Checked<&mut Option<Id<K>>> {
+        let index = self.index(hash);
+        self.heads.get_mut(index).ok_or(Fault::Broken)
+    }
+
+    /// Adds `id` to a chain that is threaded through link 1 of `slots`.
+    pub(crate) fn chain<T: Linked<K, 1>>(
+        &mut self,
+        slots: &mut [T],
+        hash: u64,
+        id: Id<K>,
+    ) -> Checked {
+        *slots.at_mut(id)?.link() = self.head_mut(hash)?.replace(id);
+        Ok(())
+    }
+
+    pub(crate) fn unchain<T: Linked<K, 1>>(
+        &mut self,
+        slots: &mut [T],
+        hash: u64,
+        id: Id<K>,
+    ) -> Checked {
+        let after = slots.at_mut(id)?.link().take();
+        let mut link = self.head_mut(hash)?;
+        loop {
+            let here = link.ok_or(Fault::Broken)?;
+            if here == id {
+                *link = after;
+                return Ok(());
+            }
+            link = slots.at_mut(here)?.link();
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! How many packets may be in flight.
+//!
+//! A loss alone is not congestion. The window shrinks when losses come with a queue, where
+//! sending less costs nothing, or when they are too many to be noise, as under incast through a
+//! queue too shallow to show in the round trip.
+
+use super::rtt::RoundTrip;
+use crate::wire::Serial;
+
+const INITIAL_WINDOW: u16 = 32;
+const MIN_WINDOW: u16 = 2;
+const MAX_WINDOW: u16 = 16_384;
+
+/// The loss rate is an average over about this many packets.
+const LOSS_MEMORY: u16 = 64;
+
+/// One in eight: four standard deviations above a random loss of 5%.
+const HEAVY_LOSS: u16 = u16::MAX / 8;
+
+/// Everything is in packets, since a NIC's ring and a switch's queue are spent by the packet.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Congestion {
+    window: u16,
+    /// Below this the window doubles each round trip; above, it grows by one.
+    threshold: u16,
+    /// What the peer can take between two polls.
+    limit: u16,
+    /// Packets acknowledged towards the next step of growth.
+    credit: u16,
+    /// The share of packets lost, out of `u16::MAX`.
+    loss_rate: u16,
+    /// Packets before this were sent under a window that has been cut already.
+    cut_before: Option<Serial>,
+}
+
+impl Congestion {
+    pub(super) fn new(peer_capacity: usize) -> Self {
+        let limit = peer_capacity.clamp(MIN_WINDOW.into(), MAX_WINDOW.into()) as u16;
+        let window = INITIAL_WINDOW.min(limit);
+        Self { window, threshold: limit, limit, credit: 0, loss_rate: 0, cut_before: None }
+    }
+
+    #[inline]
+    pub(super) fn window(&self) -> u16 {
+        self.window
+    }
+
+    /// The most packets that may be unconsumed, those held beyond a gap included.
+    #[inline]
+    pub(super) fn reach(&self) -> u16 {
+        self.limit * 2
+    }
+
+    /// `in_flight` is from before the acknowledgement: a window that is not used does not grow.
+    #[inline]
+    pub(super) fn on_acknowledged(&mut self, packets: u16, in_flight: u16, echo: Serial) {
+        for _ in 0..packets.min(4 * LOSS_MEMORY) {
+            if self.loss_rate == 0 {
+                break;
+            }
+            self.loss_rate -= self.loss_rate.div_ceil(LOSS_MEMORY);
+        }
+        if let Some(cut) = self.cut_before {
+            if echo.precedes(cut) {
+                return;
+            }
+            // Forgetting the mark once it is far behind keeps it from wrapping into the future.
+            self.cut_before = echo.precedes(cut.plus(u16::MAX)).then_some(cut);
+        }
+        if in_flight < self.window / 2 {
+            return;
+        }
+        if self.window < self.threshold {
+            self.window = self.window.saturating_add(packets).min(self.threshold);
+            return;
+        }
+        self.credit = self.credit.saturating_add(packets);
+        if self.credit >= self.window {
+            self.credit = 0;
+            self.window = (self.window + 1).min(self.limit);
+        }
+    }
+
+    pub(super) fn on_lost(&mut self, number: Serial, next_number: Serial, rtt: &RoundTrip) {
+        self.loss_rate += (u16::MAX - self.loss_rate) / LOSS_MEMORY;
+        if self.cut_before.is_some_and(|cut| number.precedes(cut)) {
+            return;
+        }
+        let kept = if self.loss_rate > HEAVY_LOSS {
+            self.window / 2
+        } else if rtt.shows_queue() {
+            self.window - self.window.div_ceil(4)
+        } else {
+            return;
+        };
+        self.window = kept.max(MIN_WINDOW);
+        self.threshold = self.window;
+        self.credit = 0;
+        self.cut_before = Some(next_number);
+    }
+}

@@ -1,0 +1,212 @@
+//! What the transport keeps for each peer, and for each packet in flight.
+
+use super::congestion::Congestion;
+use super::reorder::Held;
+use super::rtt::RoundTrip;
+use crate::link::Path;
+use crate::storage::{Id, Linked, PeerIndex, Peers, Queue};
+use crate::wire::Serial;
+use crate::{Failure, Instant};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum State {
+    /// The slot stands for no peer.
+    #[default]
+    Vacant,
+    Idle,
+    Connecting {
+        cookie: [u8; 8],
+    },
+    Open,
+    /// Nothing more is consumed, so that the acknowledgement in `CLOSE` is final.
+    Closing,
+}
+
+/// How soon the peer is owed an acknowledgement.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum AckOwed {
+    #[default]
+    None,
+    /// By `ack_at`.
+    Lazily,
+    /// Once the application has had a chance to answer.
+    Promptly,
+    Now,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Connection {
+    pub(crate) path: Path,
+    pub(crate) state: State,
+    /// Why the last connection ended, until the application has been told.
+    pub(crate) notice: Option<Failure>,
+    pub(super) in_ready_queue: bool,
+    next_ready: Option<PeerIndex>,
+    pub(super) next_in_bucket: Option<PeerIndex>,
+    /// Our name for the connection. It outlives it, so that an old cookie cannot open another.
+    pub(super) local_tag: u32,
+    /// When the peer was last heard, in the wrapping ticks of [`Instant::ticks`].
+    pub(super) heard_at: u32,
+    pub(super) session: Session,
+}
+
+/// The part of a [`Connection`] that starts afresh each time it is made.
+#[derive(Debug)]
+pub(super) struct Session {
+    pub(super) remote_tag: u32,
+    pub(super) remote_instance: u32,
+    pub(super) remote_services: u8,
+
+    /// The largest datagram that both ends take, and the largest that the path seems to.
+    pub(super) agreed_datagram: u16,
+    pub(super) max_datagram: u16,
+    /// Rounds in a row that lost only large packets.
+    pub(super) large_losses: u8,
+
+    pub(super) next_number: u64,
+    pub(super) send_position: Serial,
+    /// The latest of our packet numbers that the peer has seen.
+    pub(super) echoed: Serial,
+    /// Packets that the peer has not consumed, in stream order, and how many.
+    pub(super) sent: Queue<Packets>,
+    pub(super) unconsumed: u16,
+    /// How many of them are on their way, and how many wait to be sent again.
+    pub(super) in_flight: u16,
+    pub(super) lost: u16,
+    /// `retry_at` ends the wait for packets that later ones overtook.
+    pub(super) has_suspects: bool,
+    /// They went out between two polls, so their time is not known yet.
+    pub(super) unstamped: bool,
+    pub(super) congestion: Congestion,
+    pub(super) rtt: RoundTrip,
+
+    pub(super) retry_at: Instant,
+    /// Timeouts in a row, and their sum. Adding up the waits, rather than reading the clock, means
+    /// that a pause of our own or a jump in time cannot make a peer look dead.
+    pub(super) timeouts: u8,
+    pub(super) silent_micros: u32,
+    /// A timeout calls for a `HELLO`, a `CLOSE` or a bare request for acknowledgement.
+    pub(super) probe_owed: bool,
+    /// A timeout lets one packet be sent again whatever the window.
+    pub(super) resend_allowed: bool,
+
+    pub(super) receive_position: Serial,
+    pub(super) latest_seen: Serial,
+    pub(super) held: Held,
+    pub(super) unacknowledged: u8,
+    pub(super) ack: AckOwed,
+    pub(super) ack_at: Instant,
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self {
+            remote_tag: 0,
+            remote_instance: 0,
+            remote_services: 0,
+            agreed_datagram: 0,
+            max_datagram: 0,
+            large_losses: 0,
+            next_number: 0,
+            send_position: Serial::default(),
+            echoed: Serial::default(),
+            sent: Queue::default(),
+            unconsumed: 0,
+            in_flight: 0,
+            lost: 0,
+            has_suspects: false,
+            unstamped: false,
+            congestion: Congestion::default(),
+            rtt: RoundTrip::default(),
+            retry_at: Instant::NEVER,
+            timeouts: 0,
+            silent_micros: 0,
+            probe_owed: false,
+            resend_allowed: false,
+            receive_position: Serial::default(),
+            latest_seen: Serial::default(),
+            held: Held::default(),
+            unacknowledged: 0,
+            ack: AckOwed::None,
+            ack_at: Instant::NEVER,
+        }
+    }
+}
+
+impl Session {
+    #[inline]
+    pub(super) fn number(&self) -> Serial {
+        Serial(self.next_number as u32)
+    }
+
+    #[inline]
+    pub(super) fn due(&self) -> Instant {
+        self.retry_at.min(self.ack_at)
+    }
+
+    /// Moves a packet to `fate`, keeping the counts true.
+    #[inline]
+    pub(super) fn set_fate<M>(&mut self, packet: &mut Packet<M>, fate: Fate) {
+        let flying = |fate| u16::from(matches!(fate, Fate::InFlight | Fate::Suspect));
+        let lost = |fate| u16::from(fate == Fate::Lost);
+        self.in_flight = self.in_flight + flying(fate) - flying(packet.fate);
+        self.lost = self.lost + lost(fate) - lost(packet.fate);
+        packet.fate = fate;
+    }
+}
+
+impl Linked<Peers> for Connection {
+    fn link(&mut self) -> &mut Option<PeerIndex> {
+        &mut self.next_ready
+    }
+}
+
+impl Linked<Peers, 1> for Connection {
+    fn link(&mut self) -> &mut Option<PeerIndex> {
+        &mut self.next_in_bucket
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Packets {}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// The peer has it, or it has not been sent yet.
+    #[default]
+    Settled,
+    InFlight,
+    /// A later packet arrived first.
+    Suspect,
+    Lost,
+}
+
+/// A packet that the peer has not consumed. Sent again, it keeps its place under a new number.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Packet<M> {
+    pub(super) next: Option<Id<Packets>>,
+    pub(super) position: Serial,
+    pub(super) span: u16,
+    pub(super) len: u16,
+    pub(super) number: Serial,
+    pub(super) fate: Fate,
+    /// Its times are good enough to measure the round trip.
+    pub(super) timed: bool,
+    pub(super) resent: bool,
+    pub(super) first_sent_at: Instant,
+    pub(super) sent_at: Instant,
+    pub(super) manifest: M,
+}
+
+impl<M> Packet<M> {
+    #[inline]
+    pub(super) fn end(&self) -> Serial {
+        self.position.plus(self.span)
+    }
+}
+
+impl<M> Linked<Packets> for Packet<M> {
+    fn link(&mut self) -> &mut Option<Id<Packets>> {
+        &mut self.next
+    }
+}

@@ -1,0 +1,198 @@
+//! Making a connection: `HELLO`, `CHALLENGE`, `HELLO` with the cookie, `WELCOME`.
+//!
+//! Nothing is kept for a `HELLO` until it returns the cookie. Both ends may start at once.
+
+use zerocopy::IntoBytes;
+
+use super::congestion::Congestion;
+use super::connection::State;
+use super::directory::Applicant;
+use super::{Records, Transport};
+use crate::fault::Checked;
+use crate::link::{MIN_DATAGRAM, Path};
+use crate::storage::{Indexed, PeerIndex, Storage};
+use crate::wire::datagram::{Greeting, kind};
+use crate::wire::{Serial, VERSION};
+use crate::{Failure, Services};
+
+/// A cookie is good for the period in which it was made and for the next. One is about 4 seconds.
+const COOKIE_PERIOD_SHIFT: u32 = 32;
+
+/// Packet numbers and positions start this close to their wrap, so that no fault can hide there.
+const FIRST_NUMBER: u32 = u32::MAX - 100;
+const FIRST_POSITION: Serial = Serial(u32::MAX - 10_000);
+
+impl<S: Storage, R: Records> Transport<S, R> {
+    /// Starts a connection to an idle peer.
+    pub(super) fn connect(&mut self, peer: PeerIndex) -> Checked {
+        let tag = self.fresh_tag();
+        let connection = self.connections.at_mut(peer)?;
+        connection.local_tag = tag;
+        connection.state = State::Connecting { cookie: [0; 8] };
+        connection.session.probe_owed = true;
+        self.live += 1;
+        Ok(())
+    }
+
+    /// A `HELLO` or `WELCOME`.
+    pub(super) fn introduction(&self, kind: u8, tag: u32) -> Greeting {
+        Greeting {
+            services: Services::LOCAL.bits(),
+            tag: tag.into(),
+            instance: self.instance.into(),
+            max_datagram: (self.max_datagram as u16).into(),
+            capacity_kib: self.capacity_kib.into(),
+            ..Greeting::new(kind)
+        }
+    }
+
+    /// Says that we know no connection by the tag in a datagram from `path`.
+    pub(super) fn disown(&mut self, path: &Path, tag: u32) {
+        let instance = self.instance.into();
+        self.answer(path, tag, Greeting { instance, ..Greeting::new(kind::RESET) });
+    }
+
+    pub(super) fn answer(&mut self, path: &Path, tag: u32, greeting: Greeting) {
+        if self.greetings.push_back((*path, Greeting { echo: tag.into(), ..greeting })).is_err() {
+            self.traffic.dropped_for_room += 1;
+        }
+    }
+
+    #[cold]
+    pub(super) fn on_greeting(&mut self, path: &Path, greeting: &Greeting) -> Checked {
+        let peer = self.find(&path.address);
+        if greeting.kind == kind::HELLO {
+            return self.on_hello(path, peer, greeting);
+        }
+        let Some(peer) = peer else { return self.stray() };
+        let connection = self.connections.at_mut(peer)?;
+        let answers_hello = greeting.echo.get() == connection.local_tag;
+        let session = &mut connection.session;
+        match (greeting.kind, &mut connection.state) {
+            (kind::CHALLENGE, State::Connecting { cookie }) if answers_hello => {
+                // A repeated challenge draws no repeated `HELLO`, so duplicates cannot breed.
+                session.probe_owed |=
+                    core::mem::replace(cookie, greeting.cookie) != greeting.cookie;
+                self.wake(peer)
+            }
+            (kind::WELCOME, State::Connecting { .. }) if answers_hello && is_sound(greeting) => {
+                self.open(peer, path, greeting)
+            }
+            (kind::REFUSE, State::Connecting { .. }) if answers_hello => self
+                .disconnect(peer, Failure::from_code(greeting.reason).unwrap_or(Failure::Protocol)),
+            (kind::RESET, State::Open | State::Closing)
+                if greeting.echo.get() == session.remote_tag =>
+            {
+                let why = match Failure::from_code(greeting.reason) {
+                    _ if greeting.instance.get() != session.remote_instance => {
+                        Failure::PeerRestarted
+                    }
+                    reason => reason.unwrap_or(Failure::ConnectionReset),
+                };
+                self.disconnect(peer, why)
+            }
+            _ => self.stray(),
+        }
+    }
+
+    fn on_hello(&mut self, path: &Path, known: Option<PeerIndex>, hello: &Greeting) -> Checked {
+        let tag = hello.tag.get();
+        if hello.version != VERSION {
+            return self.refuse(path, tag, Failure::Version);
+        }
+        if !is_sound(hello) {
+            self.traffic.dropped_malformed += 1;
+            return Ok(());
+        }
+        let mut local_tag = 0;
+        if let Some(peer) = known {
+            let connection = self.connections.at(peer)?;
+            local_tag = connection.local_tag;
+            if connection.state == State::Open && connection.session.remote_tag == tag {
+                self.answer(path, tag, self.introduction(kind::WELCOME, local_tag));
+                return Ok(());
+            }
+        }
+
+        // The cookie covers our present tag for that address, so a `HELLO` from before the
+        // present connection cannot be replayed to end it.
+        let period = self.now.as_nanos() >> COOKIE_PERIOD_SHIFT;
+        let cookie_of = |period: u64| {
+            let [high, low, port] = path.address.words();
+            let tags = u64::from(tag) << 32 | u64::from(local_tag);
+            self.secret.sign([high, low, port, tags, period].as_bytes()).to_le_bytes()
+        };
+        let cookie = cookie_of(period);
+        if hello.cookie != cookie && hello.cookie != cookie_of(period.wrapping_sub(1)) {
+            self.answer(path, tag, Greeting { cookie, ..Greeting::new(kind::CHALLENGE) });
+            return Ok(());
+        }
+
+        let connecting = |state| matches!(state, State::Connecting { .. });
+        let crossed =
+            known.map_or(Ok(false), |peer| self.connection(peer).map(|c| connecting(c.state)))?;
+        if self.close_by.is_some() && !crossed {
+            return self.refuse(path, tag, Failure::PeerClosed);
+        }
+        let peer = match known {
+            Some(peer) => peer,
+            None => match self.admit(path.address, Applicant::Stranger)? {
+                Some(peer) => peer,
+                None => return self.refuse(path, tag, Failure::PeerFull),
+            },
+        };
+        if !crossed {
+            let restarted = self.connection(peer)?.session.remote_instance != hello.instance.get();
+            self.disconnect(
+                peer,
+                if restarted { Failure::PeerRestarted } else { Failure::ConnectionReset },
+            )?;
+            self.connect(peer)?;
+        }
+        self.open(peer, path, hello)?;
+        self.answer(path, tag, self.introduction(kind::WELCOME, self.connection(peer)?.local_tag));
+        Ok(())
+    }
+
+    fn open(&mut self, peer: PeerIndex, path: &Path, greeting: &Greeting) -> Checked {
+        let connection = self.connections.at_mut(peer)?;
+        connection.state = State::Open;
+        connection.path.hop = path.hop;
+        connection.heard_at = self.now.ticks();
+        let session = &mut connection.session;
+        *session = Default::default();
+        session.remote_tag = greeting.tag.get();
+        session.remote_instance = greeting.instance.get();
+        session.remote_services = greeting.services;
+        session.agreed_datagram = greeting.max_datagram.get().min(self.max_datagram as u16);
+        let capacity = usize::from(greeting.capacity_kib.get()) * 1024;
+        let packets = capacity.checked_div(greeting.max_datagram.get().into()).unwrap_or(0);
+        session.congestion = Congestion::new(packets);
+        session.next_number = FIRST_NUMBER.into();
+        (session.echoed, session.latest_seen) =
+            (Serial(FIRST_NUMBER - 1), Serial(FIRST_NUMBER - 1));
+        (session.send_position, session.receive_position) = (FIRST_POSITION, FIRST_POSITION);
+        self.traffic.connections += 1;
+        self.wake(peer)
+    }
+
+    fn refuse(&mut self, path: &Path, tag: u32, why: Failure) -> Checked {
+        self.traffic.connections_refused += 1;
+        self.answer(path, tag, Greeting { reason: why.code(), ..Greeting::new(kind::REFUSE) });
+        Ok(())
+    }
+
+    fn stray(&mut self) -> Checked {
+        self.traffic.dropped_stray += 1;
+        Ok(())
+    }
+
+    /// Never 0, which stands for no connection.
+    fn fresh_tag(&mut self) -> u32 {
+        (self.secret.draw() as u32).max(1)
+    }
+}
+
+fn is_sound(introduction: &Greeting) -> bool {
+    introduction.tag.get() != 0 && usize::from(introduction.max_datagram.get()) >= MIN_DATAGRAM
+}

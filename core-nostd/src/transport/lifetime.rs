@@ -1,0 +1,189 @@
+//! Timeouts, and the ways in which a connection ends.
+
+use super::connection::{AckOwed, Fate, Session, State};
+use super::{Interest, Records, Transport};
+use crate::fault::{Checked, decrement};
+use crate::link::Link;
+use crate::storage::{Id, Indexed, PeerIndex, Storage};
+use crate::wire::datagram::{Greeting, kind};
+use crate::{Failure, Instant};
+
+/// A peer that never answers a `CLOSE` has most likely gone itself.
+const CLOSE_ATTEMPTS: u8 = 6;
+
+/// After this much silence the way to the peer is in doubt.
+const DOUBT_MICROS: u32 = 100_000;
+
+impl Session {
+    /// The wait for an answer, doubled for each that did not come.
+    #[inline]
+    pub(super) fn patience_nanos(&self, peer_timeout_nanos: u64) -> u64 {
+        (self.rtt.timeout_nanos() << self.timeouts.min(24)).min(peer_timeout_nanos / 32)
+    }
+
+    /// Sets `retry_at`: soon if an answer is awaited, else for a check that the peer still lives.
+    #[inline]
+    pub(super) fn restart_timer(&mut self, now: Instant, peer_timeout_nanos: u64) {
+        let awaited = !self.sent.is_empty() || self.timeouts > 0;
+        let wait =
+            if awaited { self.patience_nanos(peer_timeout_nanos) } else { peer_timeout_nanos / 8 };
+        self.retry_at = now.plus_nanos(wait);
+    }
+}
+
+impl<S: Storage, R: Records> Transport<S, R> {
+    pub(super) fn expire(&mut self, link: &mut impl Link) -> Checked {
+        while let Some(peer) = self.timers.pop(self.now)? {
+            let outcome = self.on_timer(link, peer);
+            self.contain(peer, outcome);
+            self.timers.arm(peer, self.connections.at(peer)?.session.due())?;
+        }
+        if let Some(linger) = self.linger_nanos.take() {
+            self.close_by = Some(self.now.plus_nanos(linger));
+        }
+        if self.live > 0 && self.close_by.is_some_and(|by| by <= self.now) {
+            for peer in (0..self.connections.len()).map(Id::new) {
+                self.end(peer, Failure::Cancelled)?;
+                self.send_greetings(link);
+            }
+        }
+        Ok(())
+    }
+
+    fn on_timer(&mut self, link: &mut impl Link, peer: PeerIndex) -> Checked {
+        let session = &mut self.connections.at_mut(peer)?.session;
+        if session.due() > self.now {
+            return Ok(());
+        }
+        if session.ack_at <= self.now {
+            (session.ack, session.ack_at) = (AckOwed::Now, Instant::NEVER);
+        }
+        if session.retry_at <= self.now {
+            if session.has_suspects {
+                self.declare_losses(peer)?;
+            } else {
+                self.on_silence(link, peer)?;
+            }
+        }
+        self.wake(peer)
+    }
+
+    fn on_silence(&mut self, link: &mut impl Link, peer: PeerIndex) -> Checked {
+        let connection = self.connections.at_mut(peer)?;
+        let session = &mut connection.session;
+        let quiet = session.sent.is_empty() && session.held.is_empty();
+        if connection.state != State::Closing
+            && quiet
+            && self.records.interest(peer)? < Interest::Awaited
+        {
+            if connection.state != State::Open {
+                return self.disconnect(peer, Failure::Cancelled);
+            }
+            (session.retry_at, session.timeouts, session.silent_micros) = (Instant::NEVER, 0, 0);
+            return Ok(());
+        }
+
+        let waited_micros = session.patience_nanos(self.peer_timeout_nanos) >> 10;
+        session.silent_micros =
+            session.silent_micros.saturating_add(waited_micros as u32).saturating_add(1);
+        session.timeouts = session.timeouts.saturating_add(1);
+        match connection.state {
+            State::Closing if session.timeouts >= CLOSE_ATTEMPTS => {
+                return self.disconnect(peer, Failure::Cancelled);
+            }
+            _ if u64::from(session.silent_micros) < self.peer_timeout_nanos >> 10 => {}
+            State::Connecting { .. } => return self.disconnect(peer, Failure::NoAnswer),
+            _ => return self.end(peer, Failure::PeerLost),
+        }
+        if session.silent_micros > DOUBT_MICROS {
+            link.doubt(&mut connection.path);
+        }
+
+        // The answer to the oldest packet shows the fate of all the others. If large packets
+        // never arrive, a bare probe still draws that answer.
+        session.probe_owed = session.sent.is_empty() || session.timeouts > 1;
+        if let Some(oldest) = session.sent.head() {
+            session.set_fate(self.packets.at_mut(oldest)?, Fate::Lost);
+            session.resend_allowed = true;
+        }
+        session.restart_timer(self.now, self.peer_timeout_nanos);
+        self.traffic.timeouts += 1;
+        Ok(())
+    }
+
+    /// Ends the connection from our side, and tells the peer if that is cheap.
+    pub(super) fn end(&mut self, peer: PeerIndex, why: Failure) -> Checked {
+        let connection = self.connections.at(peer)?;
+        if matches!(connection.state, State::Open | State::Closing) {
+            let (path, tag) = (connection.path, connection.local_tag);
+            let reason = match why {
+                Failure::Cancelled => Failure::PeerClosed,
+                _ => Failure::ConnectionReset,
+            };
+            let instance = self.instance.into();
+            self.answer(
+                &path,
+                tag,
+                Greeting { instance, reason: reason.code(), ..Greeting::new(kind::RESET) },
+            );
+        }
+        self.disconnect(peer, why)
+    }
+
+    /// Drops the connection's state, and fails whatever depended on it.
+    pub(super) fn disconnect(&mut self, peer: PeerIndex, why: Failure) -> Checked {
+        let connection = self.connections.at_mut(peer)?;
+        match connection.state {
+            State::Vacant => return Ok(()),
+            // Operations may have been posted since the last poll.
+            State::Idle if why == Failure::Cancelled => {
+                return self.records.disconnected(peer, why);
+            }
+            State::Idle => return Ok(()),
+            State::Closing => {}
+            State::Connecting { .. } | State::Open => {
+                if why != Failure::Cancelled && connection.notice.replace(why).is_none() {
+                    self.notices += 1;
+                }
+            }
+        }
+        connection.state = State::Idle;
+        connection.path.hop = Default::default();
+        let mut session = core::mem::take(&mut connection.session);
+        decrement(&mut self.live)?;
+        self.records.disconnected(peer, why)?;
+        while let Some(packet) = session.sent.pop(&mut self.packets)? {
+            self.packets.release(packet)?;
+        }
+        self.reorder.clear(&mut session.held)
+    }
+
+    /// Begins to close every connection, each once its operations have finished.
+    pub(crate) fn close(&mut self, linger_nanos: u64) -> Checked {
+        // The last poll may be long past, so the time is counted from the next.
+        self.close_by = Some(Instant::NEVER);
+        self.linger_nanos = Some(linger_nanos);
+        (0..self.connections.len()).try_for_each(|peer| self.wake(Id::new(peer)))
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.close_by.is_some() && self.live == 0 && self.ready.is_empty()
+    }
+
+    /// A peer whose connection ended, and why. Walks the table only if there is one.
+    pub(crate) fn next_notice(&mut self) -> Checked<Option<(PeerIndex, Failure)>> {
+        if self.notices == 0 {
+            return Ok(None);
+        }
+        let peer = self.connections.iter().position(|c| c.notice.is_some()).map(Id::new);
+        peer.map_or(Ok(None), |peer| Ok(self.take_notice(peer)?.map(|why| (peer, why))))
+    }
+
+    pub(super) fn take_notice(&mut self, peer: PeerIndex) -> Checked<Option<Failure>> {
+        let notice = self.connections.at_mut(peer)?.notice.take();
+        if notice.is_some() {
+            decrement(&mut self.notices)?;
+        }
+        Ok(notice)
+    }
+}

@@ -1,0 +1,124 @@
+//! From an arriving datagram to records in order.
+
+use super::connection::{AckOwed, State};
+use super::rtt::ACK_DELAY_NANOS;
+use super::{Records, Transport};
+use crate::fault::Checked;
+use crate::link::Path;
+use crate::storage::{Indexed, PeerIndex, Storage};
+use crate::wire::Serial;
+use crate::wire::datagram::{Datagram, Header, Range, kind};
+use crate::{Failure, Instant};
+
+/// Packets that may go unacknowledged when nobody asks.
+const ACK_EVERY: u8 = 32;
+
+impl<S: Storage, R: Records> Transport<S, R> {
+    #[inline]
+    pub(super) fn on_datagram(&mut self, path: &Path, bytes: &[u8]) {
+        self.traffic.datagrams_received += 1;
+        self.traffic.bytes_received += bytes.len() as u64;
+        match Datagram::parse(bytes) {
+            Some(Datagram::Stream { header, ranges, records }) => {
+                if let Some(peer) = self.addressee(path, header.tag.get()) {
+                    let outcome = self.on_stream(peer, path, header, ranges, records);
+                    self.contain(peer, outcome);
+                }
+            }
+            Some(Datagram::Greeting(greeting)) => {
+                let outcome = self.on_greeting(path, greeting);
+                self.count(outcome);
+            }
+            None => self.traffic.dropped_malformed += 1,
+        }
+    }
+
+    /// The connection that a datagram is for, if it is made.
+    #[inline]
+    fn addressee(&mut self, path: &Path, tag: u32) -> Option<PeerIndex> {
+        let peer = self.find(&path.address);
+        let connection = peer.and_then(|peer| self.connections.get(peer.index()));
+        match connection.filter(|c| c.local_tag == tag).map(|c| c.state) {
+            Some(State::Open | State::Closing) => return peer,
+            // The `WELCOME` is late, and will be asked for again.
+            Some(State::Connecting { .. }) => {}
+            _ => self.disown(path, tag),
+        }
+        self.traffic.dropped_stray += 1;
+        None
+    }
+
+    #[inline]
+    fn on_stream(
+        &mut self,
+        peer: PeerIndex,
+        path: &Path,
+        header: &Header,
+        ranges: &[Range],
+        records: &[u8],
+    ) -> Checked {
+        self.on_acknowledgement(peer, header, ranges)?;
+        if header.kind == kind::CLOSE {
+            self.disown(path, header.tag.get());
+            return self.disconnect(peer, Failure::PeerClosed);
+        }
+        let connection = self.connections.at_mut(peer)?;
+        if connection.state == State::Closing {
+            return Ok(());
+        }
+        let session = &mut connection.session;
+        if session.latest_seen.precedes(header.number.into()) {
+            session.latest_seen = header.number.into();
+            connection.path.hop = path.hop;
+            connection.heard_at = self.now.ticks();
+        }
+
+        let prompt = header.kind == kind::STREAM_PROMPT;
+        let start = Serial::from(header.position);
+        let end = start.plus(header.span.get());
+        let owed = if records.is_empty() {
+            if !prompt {
+                return Ok(());
+            }
+            AckOwed::Now
+        } else if start == session.receive_position {
+            session.receive_position = end;
+            session.unacknowledged = session.unacknowledged.saturating_add(1);
+            let fills_gap = !session.held.is_empty();
+            self.records.consume(peer, records)?;
+            while !session.held.is_empty()
+                && let Some((end, records)) =
+                    self.reorder.take_at(&mut session.held, session.receive_position)?
+            {
+                session.receive_position = end;
+                self.records.consume(peer, records)?;
+            }
+            match (fills_gap || session.unacknowledged >= ACK_EVERY, prompt) {
+                (true, _) => AckOwed::Now,
+                (false, true) => AckOwed::Promptly,
+                (false, false) => AckOwed::Lazily,
+            }
+        } else {
+            if start.precedes(session.receive_position) {
+                self.traffic.dropped_duplicate += 1;
+            } else if !self.reorder.hold(&mut session.held, (start, end), records)? {
+                self.traffic.dropped_for_room += 1;
+            }
+            AckOwed::Now
+        };
+
+        if owed <= session.ack {
+            return Ok(());
+        }
+        session.ack = owed;
+        if session.retry_at == Instant::NEVER {
+            session.restart_timer(self.now, self.peer_timeout_nanos);
+        }
+        if owed == AckOwed::Lazily {
+            session.ack_at = self.now.plus_nanos(ACK_DELAY_NANOS);
+            self.timers.arm(peer, session.due())
+        } else {
+            self.wake(peer)
+        }
+    }
+}

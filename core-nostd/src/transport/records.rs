@@ -1,0 +1,75 @@
+//! What the transport asks of the layer above it.
+
+use crate::Failure;
+use crate::fault::Checked;
+use crate::storage::PeerIndex;
+use crate::wire::datagram::Receipt;
+
+/// What one call wrote into a datagram.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Packed<M> {
+    pub(crate) manifest: M,
+    pub(crate) len: usize,
+    /// How much of the stream the records cover; 0 if there are none. Cutting the same records
+    /// into several datagrams must give spans that add up to the same.
+    pub(crate) span: u16,
+    /// Something is waiting for the acknowledgement.
+    pub(crate) prompt: bool,
+}
+
+/// The source and sink of records. Each peer's arrive exactly once and in order, or its
+/// connection ends. The acknowledgement in a datagram is always seen before its records.
+pub(crate) trait Records {
+    /// Enough to write a datagram's records again. The transport keeps it in place of a copy.
+    type Manifest: Copy + Default + 'static;
+
+    /// A peer for which there is newly something to send.
+    fn next_woken(&mut self) -> Checked<Option<PeerIndex>>;
+
+    /// False only if `pack` would write nothing.
+    fn has_output(&self, peer: PeerIndex) -> bool;
+
+    /// Writes as many new records as fit.
+    fn pack(&mut self, peer: PeerIndex, room: &mut [u8]) -> Checked<Packed<Self::Manifest>>;
+
+    /// Writes as much of `rest` again as fits, and leaves in it what did not.
+    fn repack(
+        &mut self,
+        rest: &mut Self::Manifest,
+        room: &mut [u8],
+    ) -> Checked<Packed<Self::Manifest>>;
+
+    /// The peer has consumed these records, and all before them.
+    fn delivered(&mut self, peer: PeerIndex, manifest: Self::Manifest, receipt: Receipt)
+    -> Checked;
+
+    fn consume(&mut self, peer: PeerIndex, records: &[u8]) -> Checked;
+
+    /// What to tell the peer along with an acknowledgement of everything consumed.
+    fn receipt(&self, peer: PeerIndex) -> Checked<Receipt>;
+
+    /// Whether the application has news, and so may soon send what can carry an acknowledgement.
+    fn may_answer(&self) -> bool;
+
+    /// How much the peer matters.
+    fn interest(&self, peer: PeerIndex) -> Checked<Interest>;
+
+    /// The connection has ended, and every manifest for it is void.
+    fn disconnected(&mut self, peer: PeerIndex, why: Failure) -> Checked;
+
+    /// The slot has been given to a peer, or taken from one.
+    fn renew(&mut self, peer: PeerIndex) -> Checked;
+}
+
+/// Each level implies those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Interest {
+    /// Its slot may go to another.
+    None,
+    /// Its slot must stay.
+    Remembered,
+    /// Its death must be noticed.
+    Awaited,
+    /// Operations of ours must finish before an orderly close.
+    Owed,
+}

@@ -1,0 +1,179 @@
+//! Reading acknowledgements: what arrived, what was lost, and what that says of the path.
+
+use super::connection::{Fate, Packet, Session, State};
+use super::{Records, Transport};
+use crate::Instant;
+use crate::fault::{Checked, Fault, decrement, require};
+use crate::link::MIN_DATAGRAM;
+use crate::storage::{Indexed, PeerIndex, Storage};
+use crate::wire::Serial;
+use crate::wire::datagram::{Header, Range};
+
+/// The sizes to fall back to: Ethernet's, a tunnel's, IPv6's least and IPv4's least.
+const DATAGRAM_STEPS: [u16; 4] = [1472, 1372, 1232, MIN_DATAGRAM as u16];
+
+/// So many rounds of loss without one large packet arriving are no accident.
+const LARGE_LOSS_LIMIT: u8 = 8;
+
+/// What one acknowledgement newly covered.
+struct Arrived {
+    now: Instant,
+    echo: Serial,
+    packets: u16,
+    /// The shortest of their round trips: the others include a wait for the acknowledgement.
+    round_trip_nanos: u64,
+}
+
+impl Arrived {
+    #[inline]
+    fn add<M>(&mut self, session: &mut Session, packet: &mut Packet<M>) {
+        if packet.fate == Fate::Settled {
+            return;
+        }
+        session.set_fate(packet, Fate::Settled);
+        self.packets += 1;
+        if session.large_losses > 0 && session.is_large(packet) {
+            session.large_losses = 0;
+        }
+        if packet.timed {
+            // An echo from before the last copy means that an earlier copy is what arrived.
+            let sent_at = if self.echo.precedes(packet.number) {
+                packet.first_sent_at
+            } else {
+                packet.sent_at
+            };
+            self.round_trip_nanos = self.round_trip_nanos.min(self.now.nanos_since(sent_at));
+        }
+    }
+}
+
+impl Session {
+    fn smaller_datagram(&self) -> Option<u16> {
+        DATAGRAM_STEPS.into_iter().find(|&step| step < self.max_datagram)
+    }
+
+    fn is_large<M>(&self, packet: &Packet<M>) -> bool {
+        self.smaller_datagram()
+            .is_some_and(|smaller| (smaller + 1..=self.max_datagram).contains(&packet.len))
+    }
+}
+
+impl<S: Storage, R: Records> Transport<S, R> {
+    #[inline]
+    pub(super) fn on_acknowledgement(
+        &mut self,
+        peer: PeerIndex,
+        header: &Header,
+        ranges: &[Range],
+    ) -> Checked {
+        let session = &self.connections.at(peer)?.session;
+        let (acknowledged, echo) = (Serial::from(header.acknowledged), Serial::from(header.echo));
+        let oldest = session.sent.head().map(|oldest| self.packets.at(oldest)).transpose()?;
+        let covers_oldest = oldest.is_some_and(|oldest| !acknowledged.precedes(oldest.end()));
+        if covers_oldest || session.echoed.precedes(echo) || !ranges.is_empty() {
+            require(
+                echo.precedes(session.number()) && !session.send_position.precedes(acknowledged),
+            )?;
+            self.on_news(peer, header, ranges)?;
+        }
+        Ok(())
+    }
+
+    fn on_news(&mut self, peer: PeerIndex, header: &Header, ranges: &[Range]) -> Checked {
+        let connection = self.connections.at_mut(peer)?;
+        let session = &mut connection.session;
+        let (acknowledged, echo) = (Serial::from(header.acknowledged), Serial::from(header.echo));
+        let in_flight = session.in_flight;
+        let mut arrived = Arrived { now: self.now, echo, packets: 0, round_trip_nanos: u64::MAX };
+
+        while let Some(oldest) = session.sent.head() {
+            let packet = self.packets.at_mut(oldest)?;
+            if acknowledged.precedes(packet.end()) {
+                break;
+            }
+            arrived.add(session, packet);
+            let manifest = packet.manifest;
+            session.sent.pop(&mut self.packets)?;
+            decrement(&mut session.unconsumed)?;
+            self.packets.release(oldest)?;
+            self.records.delivered(peer, manifest, header.receipt)?;
+        }
+
+        // What was sent before the echoed packet, and is neither consumed nor held, is suspect.
+        let (mut cursor, mut ranges, mut suspects) = (session.sent.head(), ranges, false);
+        while let Some(id) = cursor {
+            let packet = self.packets.at_mut(id)?;
+            while ranges.first().is_some_and(|range| Serial::from(range.end).precedes(packet.end()))
+            {
+                ranges.split_off_first();
+            }
+            let unseen = echo.precedes(packet.number);
+            match ranges.first() {
+                Some(range) if !packet.position.precedes(range.start.into()) => {
+                    arrived.add(session, packet)
+                }
+                None if header.ranges_omitted != 0 || (unseen && !packet.resent) => break,
+                _ if packet.fate == Fate::InFlight && !unseen => {
+                    session.set_fate(packet, Fate::Suspect);
+                    suspects = true;
+                }
+                _ => {}
+            }
+            cursor = packet.next;
+        }
+
+        if arrived.round_trip_nanos != u64::MAX {
+            session.rtt.sample(arrived.round_trip_nanos);
+        }
+        session.congestion.on_acknowledged(arrived.packets, in_flight, echo);
+        // Only an echo of something new shows that the peer hears us; a replay cannot fake it.
+        let heard = session.echoed.precedes(echo);
+        if heard {
+            session.echoed = echo;
+        }
+        if connection.state == State::Closing {
+            return Ok(());
+        }
+        if heard {
+            (session.timeouts, session.silent_micros) = (0, 0);
+        }
+        session.has_suspects &= !session.sent.is_empty();
+        if suspects && !session.has_suspects {
+            session.has_suspects = true;
+            session.retry_at = self.now.plus_nanos(session.rtt.reordering_nanos());
+        } else if !session.has_suspects && (heard || arrived.packets > 0) {
+            session.restart_timer(self.now, self.peer_timeout_nanos);
+        }
+        self.timers.arm(peer, session.retry_at)?;
+        if session.lost > 0 || self.close_by.is_some() || self.records.has_output(peer) {
+            self.wake(peer)?;
+        }
+        Ok(())
+    }
+
+    /// The suspects have had their time.
+    pub(super) fn declare_losses(&mut self, peer: PeerIndex) -> Checked {
+        let session = &mut self.connections.at_mut(peer)?.session;
+        let (mut cursor, mut lost_large) = (session.sent.head(), false);
+        while let Some(id) = cursor {
+            let packet = self.packets.at_mut(id)?;
+            if packet.fate == Fate::Suspect {
+                session.set_fate(packet, Fate::Lost);
+                session.congestion.on_lost(packet.number, session.number(), &session.rtt);
+                // A cut window must not hold back the packet that everything else waits for.
+                session.resend_allowed = true;
+                lost_large |= session.is_large(packet);
+            }
+            cursor = packet.next;
+        }
+        session.large_losses += u8::from(lost_large);
+        if session.large_losses >= LARGE_LOSS_LIMIT {
+            session.large_losses = 0;
+            session.max_datagram = session.smaller_datagram().ok_or(Fault::Broken)?;
+            self.traffic.mtu_reductions += 1;
+        }
+        session.has_suspects = false;
+        session.restart_timer(self.now, self.peer_timeout_nanos);
+        Ok(())
+    }
+}

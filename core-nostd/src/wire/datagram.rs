@@ -1,0 +1,122 @@
+//! What a datagram starts with.
+
+use zerocopy::little_endian::{U16, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::VERSION;
+
+/// The second byte of every datagram.
+pub(crate) mod kind {
+    /// Acknowledgement, and records if there are any.
+    pub(crate) const STREAM: u8 = 0;
+    /// The same, from a sender that is waiting for the acknowledgement.
+    pub(crate) const STREAM_PROMPT: u8 = 1;
+    /// The last acknowledgement of a connection.
+    pub(crate) const CLOSE: u8 = 2;
+    pub(crate) const HELLO: u8 = 8;
+    pub(crate) const CHALLENGE: u8 = 9;
+    pub(crate) const WELCOME: u8 = 10;
+    pub(crate) const REFUSE: u8 = 11;
+    pub(crate) const RESET: u8 = 12;
+}
+
+/// What the layer above says, in each acknowledgement, of the records acknowledged.
+pub(crate) type Receipt = [u8; 6];
+
+/// The header of a datagram on a connection. Ranges or records follow it.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct Header {
+    pub(crate) version: u8,
+    pub(crate) kind: u8,
+    /// How much of the stream the records cover; 0 if there are none.
+    pub(crate) span: U16,
+    /// The receiver's name for the connection.
+    pub(crate) tag: U32,
+    /// The packet number, which even a retransmission does not repeat.
+    pub(crate) number: U32,
+    /// Where in the stream the records start.
+    pub(crate) position: U32,
+    /// All of the other direction's stream before this has been consumed.
+    pub(crate) acknowledged: U32,
+    /// The latest packet number seen.
+    pub(crate) echo: U32,
+    pub(crate) receipt: Receipt,
+    /// How many [`Range`]s follow.
+    pub(crate) ranges: u8,
+    /// 1 if more of the stream is held than the ranges say.
+    pub(crate) ranges_omitted: u8,
+}
+
+pub(crate) const HEADER_LEN: usize = size_of::<Header>();
+const _: () = assert!(HEADER_LEN == 32);
+
+/// A part of the stream that is held beyond a gap.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct Range {
+    pub(crate) start: U32,
+    pub(crate) end: U32,
+}
+
+/// As many as fit the smallest datagram.
+pub(crate) const MAX_RANGES: u8 = 60;
+
+/// A datagram that opens, refuses or disowns a connection. All kinds are one size, so none draws
+/// a larger reply. Later bytes are extensions, and are ignored.
+///
+/// The fields up to `echo` and the `REFUSE` kind are the same in every version.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct Greeting {
+    pub(crate) version: u8,
+    pub(crate) kind: u8,
+    /// For `REFUSE`, the code of a [`Failure`](crate::Failure).
+    pub(crate) reason: u8,
+    /// What the sender can do, as [`Services`](crate::Services).
+    pub(crate) services: u8,
+    /// The sender's name for the connection.
+    pub(crate) tag: U32,
+    /// The tag of the datagram that this answers.
+    pub(crate) echo: U32,
+    /// Drawn when the sender started.
+    pub(crate) instance: U32,
+    pub(crate) max_datagram: U16,
+    /// How many KiB the sender can take between two polls.
+    pub(crate) capacity_kib: U16,
+    pub(crate) reserved: [u8; 4],
+    /// Made by `CHALLENGE` and returned by `HELLO`, to prove the return address.
+    pub(crate) cookie: [u8; 8],
+}
+
+const _: () = assert!(size_of::<Greeting>() == HEADER_LEN);
+
+impl Greeting {
+    pub(crate) fn new(kind: u8) -> Self {
+        Self { version: VERSION, kind, ..Self::default() }
+    }
+}
+
+pub(crate) enum Datagram<'a> {
+    Stream { header: &'a Header, ranges: &'a [Range], records: &'a [u8] },
+    Greeting(&'a Greeting),
+}
+
+impl<'a> Datagram<'a> {
+    #[inline]
+    pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (header, rest) = Header::ref_from_prefix(bytes).ok()?;
+        match (header.version, header.kind) {
+            (VERSION, kind::STREAM..=kind::CLOSE) if header.ranges <= MAX_RANGES => {
+                let (ranges, records) =
+                    <[Range]>::ref_from_prefix_with_elems(rest, header.ranges.into()).ok()?;
+                let consistent = records.is_empty() == (header.span.get() == 0);
+                consistent.then_some(Self::Stream { header, ranges, records })
+            }
+            (VERSION, kind::HELLO..=kind::RESET) | (_, kind::HELLO | kind::REFUSE) => {
+                Greeting::ref_from_prefix(bytes).ok().map(|(greeting, _)| Self::Greeting(greeting))
+            }
+            _ => None,
+        }
+    }
+}
