@@ -1,3 +1,33 @@
 //! The muslin fabric on Linux, over kernel UDP or DPDK.
+//!
+//! ```
+//! use std::time::Duration;
+//! use muslin_hosted::{Endpoint, Selector};
+//!
+//! let server = Endpoint::bind("127.0.0.1")?;
+//! server.receive(Selector::UNTAGGED, vec![0u8; 64], 1)?;
+//!
+//! let client = Endpoint::bind("127.0.0.1")?;
+//! let peer = client.add_peer(server.address())?;
+//! client.send(peer, "hello", 2)?;
+//!
+//! let received = server.wait(Duration::from_secs(10))?;
+//! received.result?;
+//! assert_eq!(received.buffer.unwrap().to_vec()[..received.len], *b"hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod endpoint;
+mod heap;
 pub mod link;
+mod memory;
+
+pub use endpoint::{Core, Endpoint, Guard, StartError, TimedOut};
+pub use heap::{Heap, HeapTable};
+pub use memory::{Element, Memory};
+pub use muslin_core::{
+    Access, Address, Buffer, Capabilities, Claim, Completion, Config, Count, Counters, Envelope,
+    Error, Failure, Feature, Key, Kind, Level, Limit, Options, PeerEvent, PeerId, PeerInfo,
+    PeerState, Pool, Refused, RemoteCounts, Selector, Source, Target, Ticket, Traffic, Vector,
+    WindowOptions, element, layout,
+};

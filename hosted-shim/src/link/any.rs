@@ -129,6 +129,10 @@ impl Link for AnyLink {
         with_link!(self, link => link.reserve(path))
     }
 
+    fn doubt(&mut self, path: &mut Path) {
+        with_link!(self, link => link.doubt(path));
+    }
+
     #[inline]
     fn commit(&mut self, len: usize) {
         with_link!(self, link => link.commit(len));

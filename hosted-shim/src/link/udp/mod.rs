@@ -124,6 +124,9 @@ impl Link for Udp {
         Ok(self.sender.reserve(path))
     }
 
+    /// The hop is the address by which the peer knows us, so it must stay.
+    fn doubt(&mut self, _: &mut Path) {}
+
     #[inline]
     fn commit(&mut self, len: usize) {
         self.sender.commit(len);

@@ -1,0 +1,211 @@
+//! The lock around the core, and sleeping until the core has something to do.
+//!
+//! Of the threads that sleep, one watches the link, and wakes the others when it wakes.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use muslin_core::{Buffer, Instant};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+
+use super::Core;
+
+/// A link without a descriptor is polled after an eighth of the time that it has been quiet,
+/// within these bounds.
+const MIN_NAP: Duration = Duration::from_micros(20);
+const MAX_NAP: Duration = Duration::from_millis(2);
+
+pub(super) struct State<B: Buffer + 'static> {
+    core: Core<B>,
+    /// The time of the last poll, and of the last that brought something.
+    polled_at: Instant,
+    busy_at: Instant,
+    watcher: Watcher,
+    /// Threads asleep behind the watcher.
+    followers: usize,
+    /// Application threads that are waiting, and so make progress themselves.
+    pub(super) waiters: usize,
+    pub(super) background_parked: bool,
+    pub(super) stopping: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Watcher {
+    None,
+    Asleep,
+    /// The bell has been rung for it.
+    Waking,
+}
+
+pub(super) struct Shared<B: Buffer + 'static> {
+    state: Mutex<State<B>>,
+    /// Changes with each of the application's calls. Written under the lock, and read without it.
+    calls: AtomicU32,
+    epoch: std::time::Instant,
+    link: Option<OwnedFd>,
+    /// Wakes the watcher.
+    bell: OwnedFd,
+    followers: Condvar,
+    pub(super) no_waiters: Condvar,
+}
+
+impl<B: Buffer + 'static> Shared<B> {
+    pub(super) fn new(core: Core<B>) -> io::Result<Self> {
+        Ok(Self {
+            link: core.link().descriptor().map(|link| link.try_clone_to_owned()).transpose()?,
+            state: Mutex::new(State {
+                core,
+                polled_at: Instant::ZERO,
+                busy_at: Instant::ZERO,
+                watcher: Watcher::None,
+                followers: 0,
+                waiters: 0,
+                background_parked: false,
+                stopping: false,
+            }),
+            calls: AtomicU32::new(0),
+            epoch: std::time::Instant::now(),
+            bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            followers: Condvar::new(),
+            no_waiters: Condvar::new(),
+        })
+    }
+
+    /// Takes the lock for a call of the application's, which may change what a sleeper waits for.
+    #[inline]
+    pub(super) fn enter(&self) -> Guard<'_, B> {
+        let mut guard = self.lock();
+        guard.note_call();
+        guard.ring();
+        guard
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> Guard<'_, B> {
+        // The core is consistent between calls, whatever panicked while holding it.
+        Guard { state: self.state.lock().unwrap_or_else(PoisonError::into_inner), shared: self }
+    }
+
+    pub(super) fn calls(&self) -> u32 {
+        self.calls.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn now(&self) -> Instant {
+        Instant::ZERO + self.epoch.elapsed()
+    }
+
+    /// Sleeps until the link or the bell is readable.
+    fn watch(&self, timeout: Option<Duration>) {
+        let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
+        let link = self.link.as_ref().unwrap_or(&self.bell);
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        // An error, such as a signal, only ends the sleep early.
+        let _woken =
+            poll(&mut [readable(self.bell.as_fd()), readable(link.as_fd())], timeout.as_ref());
+    }
+}
+
+/// A locked endpoint, with every operation of [`Core`].
+pub struct Guard<'a, B: Buffer + 'static = crate::Memory> {
+    pub(super) state: MutexGuard<'a, State<B>>,
+    shared: &'a Shared<B>,
+}
+
+impl<B: Buffer + 'static> Guard<'_, B> {
+    /// Polls once, with the time from the system's clock. Returns whether anything arrived.
+    #[inline]
+    pub fn progress(&mut self) -> bool {
+        let now = self.shared.now();
+        let arrived = self.state.core.poll(now);
+        self.state.polled_at = now;
+        if arrived {
+            self.state.busy_at = now;
+        }
+        arrived
+    }
+
+    /// The time of the last [`progress`](Self::progress), on the endpoint's own clock.
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.state.polled_at
+    }
+
+    #[inline]
+    pub(super) fn note_call(&mut self) {
+        self.shared.calls.store(self.shared.calls().wrapping_add(1), Ordering::Relaxed);
+    }
+
+    /// Wakes the sleepers, if there are any.
+    #[inline]
+    pub(super) fn ring(&mut self) {
+        if self.state.watcher == Watcher::Asleep {
+            self.state.watcher = Watcher::Waking;
+            // It fails only if the counter is full, and then the bell is ringing anyway.
+            let _rung = rustix::io::write(&self.shared.bell, &1u64.to_ne_bytes());
+        }
+    }
+
+    /// Lets go of the lock until something arrives, the core needs a poll, another thread makes a
+    /// call, or it is `until`. `active_at` is when the caller last had reason to expect traffic.
+    pub(super) fn sleep(mut self, until: Instant, active_at: Instant) -> Self {
+        let (shared, now) = (self.shared, self.now());
+        let until = until.min(self.deadline());
+        let mut timeout =
+            (until != Instant::NEVER).then(|| Duration::from_nanos(until.nanos_since(now)));
+        if self.state.watcher != Watcher::None {
+            self.state.followers += 1;
+            let slept = shared.followers.wait_timeout(self.state, timeout.unwrap_or(Duration::MAX));
+            let mut state = slept.unwrap_or_else(PoisonError::into_inner).0;
+            state.followers -= 1;
+            return Self { state, shared };
+        }
+        if shared.link.is_none() {
+            let quiet = Duration::from_nanos(now.nanos_since(self.state.busy_at.max(active_at)));
+            let nap = (quiet / 8).clamp(MIN_NAP, MAX_NAP);
+            timeout = Some(timeout.map_or(nap, |timeout| timeout.min(nap)));
+        }
+
+        self.state.watcher = Watcher::Asleep;
+        drop(self);
+        shared.watch(timeout);
+        let mut guard = shared.lock();
+        if std::mem::replace(&mut guard.state.watcher, Watcher::None) == Watcher::Waking {
+            let _silenced = rustix::io::read(&shared.bell, &mut [0; 8]);
+        }
+        if guard.state.followers > 0 {
+            shared.followers.notify_all();
+        }
+        guard
+    }
+
+    /// Lets go of the lock until no application thread is waiting.
+    pub(super) fn park_background(mut self) {
+        self.state.background_parked = true;
+        let parked = self
+            .shared
+            .no_waiters
+            .wait_while(self.state, |state| state.background_parked && !state.stopping);
+        drop(parked);
+    }
+}
+
+impl<B: Buffer + 'static> Deref for Guard<'_, B> {
+    type Target = Core<B>;
+
+    #[inline]
+    fn deref(&self) -> &Core<B> {
+        &self.state.core
+    }
+}
+
+impl<B: Buffer + 'static> DerefMut for Guard<'_, B> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Core<B> {
+        &mut self.state.core
+    }
+}

@@ -1,0 +1,88 @@
+//! Waiting: spin while an answer is likely, then yield, then sleep.
+
+use std::time::Duration;
+
+use muslin_core::{Buffer, Completion, Instant, PeerId};
+
+use super::{Core, Endpoint, Guard};
+
+/// Longer than a round trip on a local link.
+const SPIN_NANOS: u64 = 20_000;
+
+/// Until then it still polls, but lets others have the core in between.
+const YIELD_NANOS: u64 = 200_000;
+
+/// The time allowed for a wait ran out. Nothing was cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("nothing came within {0:?}")]
+pub struct TimedOut(pub Duration);
+
+impl<B: Buffer + 'static> Endpoint<B> {
+    /// Makes progress until there is a completion, and takes it. With no time, it polls once.
+    #[inline]
+    pub fn wait(&self, timeout: Duration) -> Result<Completion<B>, TimedOut> {
+        self.wait_until(timeout, Core::next_completion)
+    }
+
+    /// Waits until every transmit to `peer`, or to anyone, has finished, quiet ones included.
+    /// Their completions, and any failures, are left to be taken.
+    pub fn flush(&self, peer: Option<PeerId>, timeout: Duration) -> Result<(), TimedOut> {
+        self.wait_until(timeout, |core| (core.unfinished(peer) == 0).then_some(()))
+    }
+
+    /// Makes progress until `check` gives something. It runs under the lock: first, after each
+    /// poll, and after other threads' calls.
+    #[inline]
+    pub fn wait_until<T>(
+        &self,
+        timeout: Duration,
+        mut check: impl FnMut(&mut Core<B>) -> Option<T>,
+    ) -> Result<T, TimedOut> {
+        let mut guard = self.lock();
+        if let Some(found) = check(&mut guard) {
+            return Ok(found);
+        }
+        guard.progress();
+        let mut active_at = guard.now();
+        let until = active_at + timeout;
+        loop {
+            if let Some(found) = check(&mut guard) {
+                return Ok(found);
+            }
+            if guard.now() >= until {
+                return Err(TimedOut(timeout));
+            }
+            guard = self.pause(guard, active_at, until);
+            guard.note_call();
+            if guard.progress() {
+                active_at = guard.now();
+                guard.ring();
+            }
+        }
+    }
+
+    /// Lets go of the lock between two polls, for longer the longer nothing has come.
+    #[inline]
+    fn pause<'a>(
+        &'a self,
+        mut guard: Guard<'a, B>,
+        active_at: Instant,
+        until: Instant,
+    ) -> Guard<'a, B> {
+        let quiet_nanos = guard.now().nanos_since(active_at);
+        if quiet_nanos < YIELD_NANOS || guard.deadline() <= guard.now() {
+            drop(guard);
+            if quiet_nanos >= SPIN_NANOS {
+                std::thread::yield_now();
+            }
+            return self.shared.lock();
+        }
+        guard.state.waiters += 1;
+        let mut guard = guard.sleep(until, active_at);
+        guard.state.waiters -= 1;
+        if guard.state.waiters == 0 && std::mem::take(&mut guard.state.background_parked) {
+            self.shared.no_waiters.notify_one();
+        }
+        guard
+    }
+}
