@@ -156,8 +156,8 @@ impl Config {
             "max_copy must be at most 64 KiB, and max_eager at most 1 GiB"
         } else if self.peer_timeout.as_millis() == 0 || self.peer_timeout.as_secs() > 3600 {
             "peer_timeout must be from a millisecond to an hour"
-        } else if self.idle_timeout.as_secs() > 7 * 24 * 3600 {
-            "idle_timeout must be at most a week"
+        } else if self.idle_timeout.as_secs() > 600 {
+            "idle_timeout must be at most ten minutes"
         } else {
             return Ok(());
         };

@@ -39,10 +39,10 @@ impl Instant {
         self.0.saturating_sub(earlier.0)
     }
 
-    /// The time in wrapping steps of about a millisecond, for where eight bytes are too many.
+    /// The time in steps of 67 ms, which turn over in 73 minutes.
     #[inline]
-    pub(crate) const fn ticks(self) -> u32 {
-        (self.0 >> 20) as u32
+    pub(crate) const fn ticks(self) -> u16 {
+        (self.0 >> 26) as u16
     }
 }
 

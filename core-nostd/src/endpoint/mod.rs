@@ -15,7 +15,7 @@ use crate::link::Link;
 use crate::ops::{Operations, Queued};
 use crate::secret::Secret;
 use crate::storage::Storage;
-use crate::transport::Transport;
+use crate::transport::{MAX_STEP_NANOS, Transport};
 use crate::{
     Address, Capabilities, Completion, Config, Counters, Error, Instant, Options, PeerId, Pool,
     Refused, Seed, Ticket, Traffic,
@@ -54,7 +54,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
     /// anything arrived, in which case more may be waiting.
     #[inline]
     pub fn poll(&mut self, now: Instant) -> bool {
-        self.now = self.now.plus_nanos(now.nanos_since(self.polled_at));
+        self.now = self.now.plus_nanos(now.nanos_since(self.polled_at).min(MAX_STEP_NANOS));
         self.polled_at = now;
         let invited = self.transport.records.invite();
         self.transport.count(invited);

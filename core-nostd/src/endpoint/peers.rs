@@ -100,7 +100,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
             trusted: self.transport.records.is_trusted(slot)?,
             state: match connection.state {
                 State::Vacant | State::Idle => PeerState::Idle,
-                State::Connecting { .. } => PeerState::Connecting,
+                State::Connecting => PeerState::Connecting,
                 State::Open | State::Closing => PeerState::Connected,
             },
             services: Services::from_bits_retain(connection.remote_services()),

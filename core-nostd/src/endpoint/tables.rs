@@ -2,7 +2,7 @@
 
 use heapless::Vec;
 
-use crate::ops::{Chunk, Manifest, Op, OpId, OperationTables, Peer, Window, WindowId};
+use crate::ops::{Chunk, Manifest, Op, OperationTables, Peer, Ring, Window, WindowId};
 use crate::storage::{Allocate, PeerIndex, Static, StaticTable, Storage, Table};
 use crate::transport::{Connection, Packet, TimerSlot, TransportTables};
 use crate::{Buffer, Config, Error};
@@ -107,8 +107,8 @@ pub struct StaticTables<
     reorder: Vec<u8, REORDER_BYTES>,
     slots: Vec<Op<Static<B>>, OPERATIONS>,
     peers: Vec<Peer, PEERS>,
-    posted: Vec<Option<OpId>, RECEIVES>,
-    early: Vec<Option<OpId>, EARLY>,
+    posted: Vec<Ring, RECEIVES>,
+    early: Vec<Ring, EARLY>,
     chunks: Vec<Chunk, CHUNKS>,
     windows: Vec<Window<B>, WINDOWS>,
     keys: Vec<Option<WindowId>, WINDOWS>,

@@ -50,7 +50,8 @@ impl Exchange {
             let fenced = op.flags.contains(Flags::FENCE)
                 || (op.flags.contains(Flags::BEHIND_FENCE) && self.fences > 0);
             let behind_message = message_first || !self.outbound.messages.returned.is_empty();
-            let in_turn = !(fenced && behind_message) && (self.reads == 0 || op.is_plain_read());
+            let in_turn = !(fenced && behind_message)
+                && self.reads < if op.is_plain_read() { u16::MAX } else { 1 };
             if self.may_send(Lane::Accesses, op, in_turn) {
                 return Ok(Some((Lane::Accesses, id)));
             }
@@ -79,7 +80,7 @@ impl Exchange {
             op.flags.insert(Flags::STARTED);
             self.outbound.of(op.lane()).in_flight += 1;
             self.started += 1;
-            self.reads += u32::from(op.is_plain_read());
+            self.reads += u16::from(op.is_plain_read());
         }
         Ok(())
     }

@@ -3,100 +3,36 @@
 //! Both are hashed by tag, and receives by peer as well. Wildcard receives have a list of their
 //! own, and search early messages in the order of arrival.
 
-use super::op::{Neighbours, Op, OpId, Ops};
+use super::op::{Op, OpId};
+use super::ring::Ring;
 use super::{PeerId, Selector};
-use crate::fault::{Checked, Fault, decrement};
+use crate::fault::{Checked, decrement};
 use crate::storage::{Buckets, Indexed, Storage};
-
-/// Which of a slot's places a circular list uses.
-#[derive(Clone, Copy)]
-enum Ring {
-    Bucket,
-    Arrival,
-}
-
-impl Ring {
-    #[inline]
-    fn of<S: Storage>(self, slots: &mut [Op<S>], id: OpId) -> Checked<&mut Neighbours> {
-        let op = slots.at_mut(id)?;
-        Ok(match self {
-            Self::Bucket => &mut op.links,
-            Self::Arrival => &mut op.arrival,
-        })
-    }
-
-    #[inline]
-    fn push<S: Storage>(self, slots: &mut [Op<S>], head: &mut Option<OpId>, id: OpId) -> Checked {
-        let first = *head.get_or_insert(id);
-        let last =
-            if first == id { id } else { self.of(slots, first)?.previous.ok_or(Fault::Broken)? };
-        self.of(slots, first)?.previous = Some(id);
-        self.of(slots, last)?.next = Some(id);
-        *self.of(slots, id)? = Neighbours { next: Some(first), previous: Some(last) };
-        Ok(())
-    }
-
-    #[inline]
-    fn remove<S: Storage>(self, slots: &mut [Op<S>], head: &mut Option<OpId>, id: OpId) -> Checked {
-        let Neighbours { next: Some(next), previous: Some(previous) } = *self.of(slots, id)? else {
-            return Err(Fault::Broken);
-        };
-        self.of(slots, previous)?.next = Some(next);
-        self.of(slots, next)?.previous = Some(previous);
-        if *head == Some(id) {
-            *head = (next != id).then_some(next);
-        }
-        Ok(())
-    }
-
-    /// The first that is `wanted`, and its order.
-    #[inline]
-    fn find<S: Storage>(
-        self,
-        slots: &[Op<S>],
-        head: Option<OpId>,
-        wanted: impl Fn(&Op<S>) -> bool,
-    ) -> Checked<Option<(OpId, u64)>> {
-        let mut cursor = head;
-        while let Some(id) = cursor {
-            let op = slots.at(id)?;
-            if wanted(op) {
-                return Ok(Some((id, op.order)));
-            }
-            let next = match self {
-                Self::Bucket => op.links.next,
-                Self::Arrival => op.arrival.next,
-            };
-            cursor = next.filter(|_| next != head);
-        }
-        Ok(None)
-    }
-}
 
 pub(super) struct Matcher<S: Storage> {
     hashed_bits: u64,
-    posted: Buckets<S, Ops>,
+    posted: Buckets<S, Ring>,
     /// How many hashed receives name a peer, and how many do not: an empty kind is not searched.
     directed: usize,
     undirected: usize,
     /// Receives of untagged messages from anyone: the ring of multi-receive buffers, usually.
-    untagged: Option<OpId>,
-    wildcards: Option<OpId>,
-    early: Buckets<S, Ops>,
-    arrivals: Option<OpId>,
+    untagged: Ring,
+    wildcards: Ring,
+    early: Buckets<S, Ring>,
+    arrivals: Ring<true>,
 }
 
 impl<S: Storage> Matcher<S> {
-    pub(super) fn new(posted: Buckets<S, Ops>, early: Buckets<S, Ops>, hashed_bits: u64) -> Self {
+    pub(super) fn new(posted: Buckets<S, Ring>, early: Buckets<S, Ring>, hashed_bits: u64) -> Self {
         Self {
             hashed_bits,
             posted,
             directed: 0,
             undirected: 0,
-            untagged: None,
-            wildcards: None,
+            untagged: Ring::default(),
+            wildcards: Ring::default(),
             early,
-            arrivals: None,
+            arrivals: Ring::default(),
         }
     }
 
@@ -113,10 +49,7 @@ impl<S: Storage> Matcher<S> {
 
     /// The list for a receive, and the count that it belongs in.
     #[inline]
-    fn list_for(
-        &mut self,
-        selector: &Selector,
-    ) -> Checked<(&mut Option<OpId>, Option<&mut usize>)> {
+    fn list_for(&mut self, selector: &Selector) -> Checked<(&mut Ring, Option<&mut usize>)> {
         if selector.tag.is_none() && selector.peer.is_none() {
             return Ok((&mut self.untagged, None));
         }
@@ -132,14 +65,14 @@ impl<S: Storage> Matcher<S> {
     pub(super) fn add_receive(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
         let (list, count) = self.list_for(&slots.at(id)?.selector())?;
         count.into_iter().for_each(|count| *count += 1);
-        Ring::Bucket.push(slots, list, id)
+        list.push(slots, id)
     }
 
     #[inline]
     pub(super) fn remove_receive(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
         let (list, count) = self.list_for(&slots.at(id)?.selector())?;
         count.map_or(Ok(()), decrement)?;
-        Ring::Bucket.remove(slots, list, id)
+        list.remove(slots, id)
     }
 
     /// The receive posted first of those that take this message.
@@ -151,20 +84,20 @@ impl<S: Storage> Matcher<S> {
         tag: Option<u64>,
     ) -> Checked<Option<OpId>> {
         if tag.is_none() && self.directed == 0 {
-            return Ok(self.untagged);
+            return Ok(self.untagged.head());
         }
-        let hashed =
-            |count, peer| if count > 0 { self.posted.head(self.hash(tag, peer)) } else { None };
+        let hashed = |count, peer| {
+            if count > 0 { self.posted.head(self.hash(tag, peer)) } else { Ring::default() }
+        };
         let lists = match tag {
             Some(_) => {
                 [hashed(self.directed, Some(peer)), hashed(self.undirected, None), self.wildcards]
             }
-            None => [hashed(self.directed, Some(peer)), self.untagged, None],
+            None => [hashed(self.directed, Some(peer)), self.untagged, Ring::default()],
         };
         let mut first: Option<(OpId, u64)> = None;
         for list in lists {
-            let found =
-                Ring::Bucket.find(slots, list, |op| op.selector().accepts(Some(peer), tag))?;
+            let found = list.find(slots, |op| op.selector().accepts(Some(peer), tag))?;
             if found.is_some_and(|(_, order)| first.is_none_or(|(_, earliest)| order < earliest)) {
                 first = found;
             }
@@ -174,27 +107,28 @@ impl<S: Storage> Matcher<S> {
 
     pub(super) fn add_early(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
         let hash = self.hash(slots.at(id)?.tag(), None);
-        Ring::Bucket.push(slots, self.early.head_mut(hash)?, id)?;
-        Ring::Arrival.push(slots, &mut self.arrivals, id)
+        self.early.head_mut(hash)?.push(slots, id)?;
+        self.arrivals.push(slots, id)
     }
 
     pub(super) fn remove_early(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
         let hash = self.hash(slots.at(id)?.tag(), None);
-        Ring::Bucket.remove(slots, self.early.head_mut(hash)?, id)?;
-        Ring::Arrival.remove(slots, &mut self.arrivals, id)
+        self.early.head_mut(hash)?.remove(slots, id)?;
+        self.arrivals.remove(slots, id)
     }
 
     /// The early message that arrived first of those that `selector` takes.
     #[inline]
     pub(super) fn early_for(&self, slots: &[Op<S>], selector: &Selector) -> Checked<Option<OpId>> {
-        if self.arrivals.is_none() {
+        if self.arrivals.is_empty() {
             return Ok(None);
         }
-        let (ring, head) = if self.is_wildcard(selector) {
-            (Ring::Arrival, self.arrivals)
+        let wanted = |op: &Op<S>| selector.accepts(op.peer, op.tag());
+        let found = if self.is_wildcard(selector) {
+            self.arrivals.find(slots, wanted)
         } else {
-            (Ring::Bucket, self.early.head(self.hash(selector.tag, None)))
+            self.early.head(self.hash(selector.tag, None)).find(slots, wanted)
         };
-        Ok(ring.find(slots, head, |op| selector.accepts(op.peer, op.tag()))?.map(|(id, _)| id))
+        Ok(found?.map(|(id, _)| id))
     }
 }

@@ -15,6 +15,7 @@ mod peer;
 mod piece;
 mod receive;
 mod request;
+mod ring;
 mod service;
 mod teardown;
 mod transmit;
@@ -22,19 +23,20 @@ mod unpack;
 mod window;
 
 pub use completion::{Completion, Kind};
-pub(crate) use op::{Op, OpId};
+pub(crate) use op::Op;
 pub(crate) use pack::Manifest;
 pub(crate) use payload::Chunk;
 pub(crate) use peer::Peer;
 pub use request::{
     Access, Claim, Envelope, Key, Level, Options, PeerId, Selector, Source, Target, Ticket,
 };
+pub(crate) use ring::Ring;
 pub(crate) use transmit::Queued;
 pub use window::WindowOptions;
 pub(crate) use window::{Window, WindowId};
 
 use self::matching::Matcher;
-use self::op::{Flags, Ops, Role, Stage};
+use self::op::{Flags, OpId, Ops, Role, Stage};
 use self::payload::Chunks;
 use self::window::Windows;
 use crate::fault::{Checked, Fault, decrement};
@@ -48,8 +50,8 @@ use crate::{Config, Counters, Error, Failure, Pool};
 pub(crate) struct OperationTables<S: Storage> {
     pub(crate) slots: S::Table<Op<S>>,
     pub(crate) peers: S::Table<Peer>,
-    pub(crate) posted: S::Table<Option<OpId>>,
-    pub(crate) early: S::Table<Option<OpId>>,
+    pub(crate) posted: S::Table<Ring>,
+    pub(crate) early: S::Table<Ring>,
     pub(crate) chunks: S::Table<Chunk>,
     pub(crate) windows: S::Table<Window<S::Buffer>>,
     pub(crate) keys: S::Table<Option<WindowId>>,
@@ -191,7 +193,7 @@ impl<S: Storage> Operations<S> {
     }
 
     pub(crate) fn set_watched(&mut self, peer: PeerIndex, watched: bool) -> Checked {
-        self.peers.at_mut(peer)?.exchange.watched = watched;
+        self.peers.at_mut(peer)?.watched = watched;
         self.wake(peer).map(drop)
     }
 
@@ -285,10 +287,10 @@ impl<S: Storage> Records for Operations<S> {
     }
 
     fn interest(&self, peer: PeerIndex) -> Checked<Interest> {
-        let Peer { trusted, mentions, exchange, .. } = self.peers.at(peer)?;
+        let Peer { trusted, watched, mentions, exchange, .. } = self.peers.at(peer)?;
         Ok(if exchange.transmits > 0 {
             Interest::Owed
-        } else if exchange.awaited > 0 || exchange.watched {
+        } else if exchange.awaited > 0 || *watched {
             Interest::Awaited
         } else if *trusted || *mentions > 0 {
             Interest::Remembered

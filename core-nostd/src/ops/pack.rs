@@ -1,11 +1,12 @@
 //! Filling a datagram with records, and remembering how to do so again.
 
 use super::Operations;
-use super::op::{Flags, OpId, Ops, Role};
+use super::op::{Flags, OpId, Role};
 use super::peer::Exchange;
+use super::ring::Ring;
 use crate::Pool;
 use crate::fault::{Checked, Fault};
-use crate::storage::{Indexed, PeerIndex, Queue, Storage};
+use crate::storage::{Indexed, PeerIndex, Storage};
 use crate::transport::Packed;
 use crate::wire::record::{Head, Signals};
 
@@ -76,10 +77,8 @@ impl<'a> Packer<'a> {
 enum Progress {
     None,
     Partial,
-    /// The operation is now the manifest's; `next` is what its link pointed to before.
-    Finished {
-        next: Option<OpId>,
-    },
+    /// The operation is now the manifest's, and must leave its ring before the next is added.
+    Finished,
 }
 
 impl<S: Storage> Operations<S> {
@@ -115,13 +114,13 @@ impl<S: Storage> Operations<S> {
         &mut self,
         peer: PeerIndex,
         packer: &mut Packer<'_>,
-        queue: impl Fn(&mut Exchange) -> &mut Queue<Ops>,
+        queue: impl Fn(&mut Exchange) -> &mut Ring,
     ) -> Checked {
         while !packer.full
             && let Some(id) = queue(&mut self.peers.at_mut(peer)?.exchange).head()
         {
-            if let Progress::Finished { next } = self.add_out_of_line(packer, id)? {
-                queue(&mut self.peers.at_mut(peer)?.exchange).advance(next);
+            if self.add_out_of_line(packer, id)? == Progress::Finished {
+                queue(&mut self.peers.at_mut(peer)?.exchange).remove(&mut self.slots, id)?;
             }
         }
         Ok(())
@@ -138,8 +137,8 @@ impl<S: Storage> Operations<S> {
             if progress != Progress::None {
                 exchange.start(self.slots.at_mut(id)?)?;
             }
-            if let Progress::Finished { next } = progress {
-                exchange.outbound.of(lane).queue.advance(next);
+            if progress == Progress::Finished {
+                exchange.outbound.of(lane).queue.remove(&mut self.slots, id)?;
             }
         }
         Ok(())
@@ -166,7 +165,7 @@ impl<S: Storage> Operations<S> {
             packer.end_with(id, start, len);
             return Ok(Progress::Partial);
         }
-        let next = op.links.next;
+
         packer.prompt |= !(matches!(op.role, Role::Send) && op.flags.contains(Flags::QUIET));
         packer.span += len.max(1);
         packer.manifest.count += 1;
@@ -174,7 +173,7 @@ impl<S: Storage> Operations<S> {
             Some(last) => self.slots.at_mut(last)?.links.next = Some(id),
             None => packer.manifest.first = Some(id),
         }
-        Ok(Progress::Finished { next })
+        Ok(Progress::Finished)
     }
 
     pub(super) fn pack_again(
@@ -184,10 +183,9 @@ impl<S: Storage> Operations<S> {
     ) -> Checked<Packed<Manifest>> {
         let mut packer = Packer::new(room, core::mem::take(&mut rest.signals))?;
         while rest.count > 0 && !packer.full {
-            if let Progress::Finished { next } =
-                self.add_out_of_line(&mut packer, rest.first.ok_or(Fault::Broken)?)?
-            {
-                (rest.first, rest.count) = (next, rest.count - 1);
+            let id = rest.first.ok_or(Fault::Broken)?;
+            if self.add_out_of_line(&mut packer, id)? == Progress::Finished {
+                (rest.first, rest.count) = (self.slots.at(id)?.links.next, rest.count - 1);
             }
         }
         if let Some(id) = rest.unfinished.filter(|_| !packer.full) {

@@ -1,10 +1,11 @@
 //! What the operations keep for each peer.
 
 use super::PeerId;
-use super::op::{OpId, Ops};
+use super::op::OpId;
+use super::ring::Ring;
 use crate::Failure;
 use crate::fault::{Checked, Fault};
-use crate::storage::{Linked, PeerIndex, Peers, Queue};
+use crate::storage::{Linked, PeerIndex, Peers};
 use crate::wire::datagram::Receipt;
 use crate::wire::record::{Lane, Signals};
 
@@ -71,9 +72,9 @@ pub(super) struct Inbound {
 #[derive(Debug)]
 pub(super) struct Outbound {
     /// Waiting to be sent. Only the first can be partly sent.
-    pub(super) queue: Queue<Ops>,
+    pub(super) queue: Ring,
     /// Refused, and to be sent before the queue once the lane resumes.
-    pub(super) returned: Queue<Ops>,
+    pub(super) returned: Ring,
     pub(super) accepted: u16,
     /// Started, and not yet accepted or refused.
     pub(super) in_flight: u16,
@@ -88,8 +89,8 @@ pub(super) struct Outbound {
 impl Default for Outbound {
     fn default() -> Self {
         Self {
-            queue: Queue::default(),
-            returned: Queue::default(),
+            queue: Ring::default(),
+            returned: Ring::default(),
             accepted: 0,
             in_flight: 0,
             allowance: MAX_ALLOWANCE,
@@ -129,19 +130,18 @@ pub(super) struct Exchange {
     pub(super) outbound: Lanes<Outbound>,
     pub(super) inbound: Lanes<Inbound>,
     /// Pulls and fetched values, which go before everything else.
-    pub(super) urgent: Queue<Ops>,
+    pub(super) urgent: Ring,
     /// Pulled messages and read replies, which take turns with the lanes.
-    pub(super) bulk: Queue<Ops>,
+    pub(super) bulk: Ring,
     pub(super) bulk_first: bool,
     /// To be sent.
     pub(super) signals: Signals,
-    /// The application wants to know if the peer dies.
-    pub(super) watched: bool,
+
     /// Our transmits that are unfinished, and those of them that have started.
     pub(super) transmits: u32,
     pub(super) started: u32,
-    /// Started plain reads.
-    pub(super) reads: u32,
+    /// Started plain reads. No more start at the type's limit.
+    pub(super) reads: u16,
     /// Fenced messages that have not started.
     pub(super) fences: u32,
     /// Other operations that cannot end without the peer.
@@ -171,6 +171,8 @@ pub(crate) struct Peer {
     pub(super) generation: u32,
     /// The application added it, so it may touch windows and fill the pool of early messages.
     pub(super) trusted: bool,
+    /// The application wants to know if it dies.
+    pub(super) watched: bool,
     pub(super) woken: bool,
     pub(super) refused: bool,
     next_woken: Option<PeerIndex>,

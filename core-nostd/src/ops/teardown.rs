@@ -3,7 +3,7 @@
 use super::op::{Flags, OpId, Role, Stage};
 use super::{Operations, PeerId, Ticket};
 use crate::Failure;
-use crate::fault::{Checked, ensure};
+use crate::fault::Checked;
 use crate::storage::{Id, Indexed, PeerIndex, Storage};
 
 impl<S: Storage> Operations<S> {
@@ -29,10 +29,13 @@ impl<S: Storage> Operations<S> {
         let (peer, lane) = (op.peer()?.slot, op.lane());
         let exchange = &mut self.peers.at_mut(peer)?.exchange;
         let outbound = exchange.outbound.of(lane);
-        ensure(
-            outbound.returned.remove(&mut self.slots, ticket.slot)?
-                || outbound.queue.remove(&mut self.slots, ticket.slot)?,
-        )?;
+        // Only the head tells the two rings apart, and only the head needs to.
+        let ring = if outbound.returned.head() == Some(ticket.slot) {
+            &mut outbound.returned
+        } else {
+            &mut outbound.queue
+        };
+        ring.remove(&mut self.slots, ticket.slot)?;
         // The receiver may have room for the next one, though it had none for this.
         outbound.invited = true;
         exchange.try_resume(&mut self.slots, lane)?;
@@ -84,7 +87,8 @@ impl<S: Storage> Operations<S> {
                 outcome = outcome.and(self.abandon(id, why));
             }
         }
-        self.peers.at_mut(peer)?.exchange = Default::default();
+        let peer = self.peers.at_mut(peer)?;
+        (peer.exchange, peer.watched) = Default::default();
         outcome
     }
 

@@ -137,7 +137,7 @@ impl<B> Linked<WindowKind, 1> for Window<B> {
 
 pub(crate) struct Windows<S: Storage> {
     slots: Slab<S, WindowKind, Window<S::Buffer>>,
-    keys: Buckets<S, WindowKind>,
+    keys: Buckets<S, Option<WindowId>>,
     secret: Secret,
 }
 

@@ -3,15 +3,15 @@
 use super::{Id, Indexed, Linked, Storage, Table};
 use crate::fault::{Checked, Fault};
 
-pub(crate) struct Buckets<S: Storage, K: 'static> {
-    heads: S::Table<Option<Id<K>>>,
+pub(crate) struct Buckets<S: Storage, H: 'static> {
+    heads: S::Table<H>,
     /// Odd and secret, so that a peer cannot choose keys that collide.
     multiplier: u64,
 }
 
-impl<S: Storage, K: PartialEq> Buckets<S, K> {
-    pub(crate) fn new(mut heads: S::Table<Option<Id<K>>>, salt: u64) -> Self {
-        while heads.push(None).is_ok() {}
+impl<S: Storage, H: Copy + Default> Buckets<S, H> {
+    pub(crate) fn new(mut heads: S::Table<H>, salt: u64) -> Self {
+        while heads.push(H::default()).is_ok() {}
         Self { heads, multiplier: salt | 1 }
     }
 
@@ -29,16 +29,19 @@ impl<S: Storage, K: PartialEq> Buckets<S, K> {
     }
 
     #[inline]
-    pub(crate) fn head(&self, hash: u64) -> Option<Id<K>> {
-        self.heads.get(self.index(hash)).copied().flatten()
+    pub(crate) fn head(&self, hash: u64) -> H {
+        // Only a table without slots has no bucket.
+        self.heads.get(self.index(hash)).copied().unwrap_or_default()
     }
 
     #[inline]
-    pub(crate) fn head_mut(&mut self, hash: u64) -> Checked<&mut Option<Id<K>>> {
+    pub(crate) fn head_mut(&mut self, hash: u64) -> Checked<&mut H> {
         let index = self.index(hash);
         self.heads.get_mut(index).ok_or(Fault::Broken)
     }
+}
 
+impl<S: Storage, K: PartialEq> Buckets<S, Option<Id<K>>> {
     /// Adds `id` to a chain that is threaded through link 1 of `slots`.
     pub(crate) fn chain<T: Linked<K, 1>>(
         &mut self,

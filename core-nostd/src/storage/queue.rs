@@ -45,17 +45,11 @@ impl<K, const LINK: u8> Queue<K, LINK> {
     #[inline]
     pub(crate) fn pop<T: Linked<K, LINK>>(&mut self, slots: &mut [T]) -> Checked<Option<Id<K>>> {
         let Some(head) = self.head else { return Ok(None) };
-        self.advance(*slots.at_mut(head)?.link());
-        Ok(Some(head))
-    }
-
-    /// Drops the head, whose link was `next` before it was put to another use.
-    #[inline]
-    pub(crate) fn advance(&mut self, next: Option<Id<K>>) {
-        self.head = next;
-        if next.is_none() {
+        self.head = *slots.at_mut(head)?.link();
+        if self.head.is_none() {
             self.tail = None;
         }
+        Ok(Some(head))
     }
 
     /// Puts `id` right behind `before`, or first if there is none.
@@ -74,42 +68,5 @@ impl<K, const LINK: u8> Queue<K, LINK> {
             self.tail = Some(id);
         }
         Ok(())
-    }
-
-    /// Moves all of `earlier` to the front.
-    pub(crate) fn prepend<T: Linked<K, LINK>>(
-        &mut self,
-        slots: &mut [T],
-        earlier: &mut Self,
-    ) -> Checked {
-        if let Some(last) = earlier.tail.take() {
-            *slots.at_mut(last)?.link() = self.head;
-            self.head = earlier.head.take();
-            self.tail = self.tail.or(Some(last));
-        }
-        Ok(())
-    }
-
-    /// Takes `id` out, and says whether it was there. Walks the queue.
-    pub(crate) fn remove<T: Linked<K, LINK>>(&mut self, slots: &mut [T], id: Id<K>) -> Checked<bool>
-    where
-        K: PartialEq,
-    {
-        let (mut before, mut cursor) = (None, self.head);
-        while let Some(here) = cursor {
-            let after = *slots.at_mut(here)?.link();
-            if here == id {
-                match before {
-                    Some(before) => *slots.at_mut::<K>(before)?.link() = after,
-                    None => self.head = after,
-                }
-                if after.is_none() {
-                    self.tail = before;
-                }
-                return Ok(true);
-            }
-            (before, cursor) = (cursor, after);
-        }
-        Ok(false)
     }
 }

@@ -29,15 +29,16 @@ pub(super) struct Congestion {
     credit: u16,
     /// The share of packets lost, out of `u16::MAX`.
     loss_rate: u16,
-    /// Packets before this were sent under a window that has been cut already.
-    cut_before: Option<Serial>,
+    /// Packets before this were sent under a window that has been cut already, if `was_cut`.
+    cut_before: Serial,
+    was_cut: bool,
 }
 
 impl Congestion {
     pub(super) fn new(peer_capacity: usize) -> Self {
         let limit = peer_capacity.clamp(MIN_WINDOW.into(), MAX_WINDOW.into()) as u16;
         let window = INITIAL_WINDOW.min(limit);
-        Self { window, threshold: limit, limit, credit: 0, loss_rate: 0, cut_before: None }
+        Self { window, threshold: limit, limit, ..Self::default() }
     }
 
     #[inline]
@@ -60,12 +61,12 @@ impl Congestion {
             }
             self.loss_rate -= self.loss_rate.div_ceil(LOSS_MEMORY);
         }
-        if let Some(cut) = self.cut_before {
-            if echo.precedes(cut) {
+        if self.was_cut {
+            if echo.precedes(self.cut_before) {
                 return;
             }
             // Forgetting the mark once it is far behind keeps it from wrapping into the future.
-            self.cut_before = echo.precedes(cut.plus(u16::MAX)).then_some(cut);
+            self.was_cut = echo.precedes(self.cut_before.plus(u16::MAX));
         }
         if in_flight < self.window / 2 {
             return;
@@ -83,7 +84,7 @@ impl Congestion {
 
     pub(super) fn on_lost(&mut self, number: Serial, next_number: Serial, rtt: &RoundTrip) {
         self.loss_rate += (u16::MAX - self.loss_rate) / LOSS_MEMORY;
-        if self.cut_before.is_some_and(|cut| number.precedes(cut)) {
+        if self.was_cut && number.precedes(self.cut_before) {
             return;
         }
         let kept = if self.loss_rate > HEAVY_LOSS {
@@ -96,6 +97,6 @@ impl Congestion {
         self.window = kept.max(MIN_WINDOW);
         self.threshold = self.window;
         self.credit = 0;
-        self.cut_before = Some(next_number);
+        (self.cut_before, self.was_cut) = (next_number, true);
     }
 }

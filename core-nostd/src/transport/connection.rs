@@ -3,6 +3,7 @@
 use super::congestion::Congestion;
 use super::reorder::Held;
 use super::rtt::RoundTrip;
+use super::timers::Due;
 use crate::link::Path;
 use crate::storage::{Id, Linked, PeerIndex, Peers, Queue};
 use crate::wire::Serial;
@@ -14,9 +15,7 @@ pub(crate) enum State {
     #[default]
     Vacant,
     Idle,
-    Connecting {
-        cookie: [u8; 8],
-    },
+    Connecting,
     Open,
     /// Nothing more is consumed, so that the acknowledgement in `CLOSE` is final.
     Closing,
@@ -27,7 +26,7 @@ pub(crate) enum State {
 pub(super) enum AckOwed {
     #[default]
     None,
-    /// By `ack_at`.
+    /// When the connection's timer next fires.
     Lazily,
     /// Once the application has had a chance to answer.
     Promptly,
@@ -46,13 +45,14 @@ pub(crate) struct Connection {
     /// Our name for the connection. It outlives it, so that an old cookie cannot open another.
     pub(super) local_tag: u32,
     /// When the peer was last heard, in the wrapping ticks of [`Instant::ticks`].
-    pub(super) heard_at: u32,
+    pub(super) heard_at: u16,
     pub(super) session: Session,
 }
 
 /// The part of a [`Connection`] that starts afresh each time it is made.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Session {
+    /// The peer's name for the connection. While connecting, the cookie that it sent.
     pub(super) remote_tag: u32,
     pub(super) remote_instance: u32,
     pub(super) remote_services: u8,
@@ -63,7 +63,7 @@ pub(super) struct Session {
     /// Rounds in a row that lost only large packets.
     pub(super) large_losses: u8,
 
-    pub(super) next_number: u64,
+    pub(super) next_number: Serial,
     pub(super) send_position: Serial,
     /// The latest of our packet numbers that the peer has seen.
     pub(super) echoed: Serial,
@@ -80,11 +80,9 @@ pub(super) struct Session {
     pub(super) congestion: Congestion,
     pub(super) rtt: RoundTrip,
 
-    pub(super) retry_at: Instant,
-    /// Timeouts in a row, and their sum. Adding up the waits, rather than reading the clock, means
-    /// that a pause of our own or a jump in time cannot make a peer look dead.
+    pub(super) retry_at: Option<Due>,
+    /// Timeouts in a row.
     pub(super) timeouts: u8,
-    pub(super) silent_micros: u32,
     /// A timeout calls for a `HELLO`, a `CLOSE` or a bare request for acknowledgement.
     pub(super) probe_owed: bool,
     /// A timeout lets one packet be sent again whatever the window.
@@ -95,55 +93,9 @@ pub(super) struct Session {
     pub(super) held: Held,
     pub(super) unacknowledged: u8,
     pub(super) ack: AckOwed,
-    pub(super) ack_at: Instant,
-}
-
-impl Default for Session {
-    fn default() -> Self {
-        Self {
-            remote_tag: 0,
-            remote_instance: 0,
-            remote_services: 0,
-            agreed_datagram: 0,
-            max_datagram: 0,
-            large_losses: 0,
-            next_number: 0,
-            send_position: Serial::default(),
-            echoed: Serial::default(),
-            sent: Queue::default(),
-            unconsumed: 0,
-            in_flight: 0,
-            lost: 0,
-            has_suspects: false,
-            unstamped: false,
-            congestion: Congestion::default(),
-            rtt: RoundTrip::default(),
-            retry_at: Instant::NEVER,
-            timeouts: 0,
-            silent_micros: 0,
-            probe_owed: false,
-            resend_allowed: false,
-            receive_position: Serial::default(),
-            latest_seen: Serial::default(),
-            held: Held::default(),
-            unacknowledged: 0,
-            ack: AckOwed::None,
-            ack_at: Instant::NEVER,
-        }
-    }
 }
 
 impl Session {
-    #[inline]
-    pub(super) fn number(&self) -> Serial {
-        Serial(self.next_number as u32)
-    }
-
-    #[inline]
-    pub(super) fn due(&self) -> Instant {
-        self.retry_at.min(self.ack_at)
-    }
-
     /// Moves a packet to `fate`, keeping the counts true.
     #[inline]
     pub(super) fn set_fate<M>(&mut self, packet: &mut Packet<M>, fate: Fate) {

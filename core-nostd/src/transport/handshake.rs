@@ -3,6 +3,7 @@
 //! Nothing is kept for a `HELLO` until it returns the cookie. Both ends may start at once.
 
 use zerocopy::IntoBytes;
+use zerocopy::little_endian::U32;
 
 use super::congestion::Congestion;
 use super::connection::State;
@@ -19,7 +20,7 @@ use crate::{Failure, Services};
 const COOKIE_PERIOD_SHIFT: u32 = 32;
 
 /// Packet numbers and positions start this close to their wrap, so that no fault can hide there.
-const FIRST_NUMBER: u32 = u32::MAX - 100;
+const LAST_UNUSED_NUMBER: Serial = Serial(u32::MAX - 101);
 const FIRST_POSITION: Serial = Serial(u32::MAX - 10_000);
 
 impl<S: Storage, R: Records> Transport<S, R> {
@@ -28,7 +29,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let tag = self.fresh_tag();
         let connection = self.connections.at_mut(peer)?;
         connection.local_tag = tag;
-        connection.state = State::Connecting { cookie: [0; 8] };
+        connection.state = State::Connecting;
         connection.session.probe_owed = true;
         self.live += 1;
         Ok(())
@@ -68,17 +69,17 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let connection = self.connections.at_mut(peer)?;
         let answers_hello = greeting.echo.get() == connection.local_tag;
         let session = &mut connection.session;
-        match (greeting.kind, &mut connection.state) {
-            (kind::CHALLENGE, State::Connecting { cookie }) if answers_hello => {
+        match (greeting.kind, connection.state) {
+            (kind::CHALLENGE, State::Connecting) if answers_hello => {
                 // A repeated challenge draws no repeated `HELLO`, so duplicates cannot breed.
-                session.probe_owed |=
-                    core::mem::replace(cookie, greeting.cookie) != greeting.cookie;
+                let cookie = greeting.cookie.get();
+                session.probe_owed |= core::mem::replace(&mut session.remote_tag, cookie) != cookie;
                 self.wake(peer)
             }
-            (kind::WELCOME, State::Connecting { .. }) if answers_hello && is_sound(greeting) => {
+            (kind::WELCOME, State::Connecting) if answers_hello && is_sound(greeting) => {
                 self.open(peer, path, greeting)
             }
-            (kind::REFUSE, State::Connecting { .. }) if answers_hello => self
+            (kind::REFUSE, State::Connecting) if answers_hello => self
                 .disconnect(peer, Failure::from_code(greeting.reason).unwrap_or(Failure::Protocol)),
             (kind::RESET, State::Open | State::Closing)
                 if greeting.echo.get() == session.remote_tag =>
@@ -104,10 +105,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
             self.traffic.dropped_malformed += 1;
             return Ok(());
         }
-        let mut local_tag = 0;
+        let (mut local_tag, mut crossed) = (0, false);
         if let Some(peer) = known {
             let connection = self.connections.at(peer)?;
-            local_tag = connection.local_tag;
+            (local_tag, crossed) = (connection.local_tag, connection.state == State::Connecting);
             if connection.state == State::Open && connection.session.remote_tag == tag {
                 self.answer(path, tag, self.introduction(kind::WELCOME, local_tag));
                 return Ok(());
@@ -120,7 +121,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let cookie_of = |period: u64| {
             let [high, low, port] = path.address.words();
             let tags = u64::from(tag) << 32 | u64::from(local_tag);
-            self.secret.sign([high, low, port, tags, period].as_bytes()).to_le_bytes()
+            // Never 0, which a first `HELLO` carries.
+            U32::new((self.secret.sign([high, low, port, tags, period].as_bytes()) as u32).max(1))
         };
         let cookie = cookie_of(period);
         if hello.cookie != cookie && hello.cookie != cookie_of(period.wrapping_sub(1)) {
@@ -128,9 +130,6 @@ impl<S: Storage, R: Records> Transport<S, R> {
             return Ok(());
         }
 
-        let connecting = |state| matches!(state, State::Connecting { .. });
-        let crossed =
-            known.map_or(Ok(false), |peer| self.connection(peer).map(|c| connecting(c.state)))?;
         if self.close_by.is_some() && !crossed {
             return self.refuse(path, tag, Failure::PeerClosed);
         }
@@ -168,9 +167,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let capacity = usize::from(greeting.capacity_kib.get()) * 1024;
         let packets = capacity.checked_div(greeting.max_datagram.get().into()).unwrap_or(0);
         session.congestion = Congestion::new(packets);
-        session.next_number = FIRST_NUMBER.into();
-        (session.echoed, session.latest_seen) =
-            (Serial(FIRST_NUMBER - 1), Serial(FIRST_NUMBER - 1));
+        session.next_number = LAST_UNUSED_NUMBER.plus(1);
+        (session.echoed, session.latest_seen) = (LAST_UNUSED_NUMBER, LAST_UNUSED_NUMBER);
         (session.send_position, session.receive_position) = (FIRST_POSITION, FIRST_POSITION);
         self.traffic.connections += 1;
         self.wake(peer)

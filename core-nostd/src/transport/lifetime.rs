@@ -1,6 +1,7 @@
 //! Timeouts, and the ways in which a connection ends.
 
 use super::connection::{AckOwed, Fate, Session, State};
+use super::timers::Due;
 use super::{Interest, Records, Transport};
 use crate::fault::{Checked, decrement};
 use crate::link::Link;
@@ -12,22 +13,31 @@ use crate::{Failure, Instant};
 const CLOSE_ATTEMPTS: u8 = 6;
 
 /// After this much silence the way to the peer is in doubt.
-const DOUBT_MICROS: u32 = 100_000;
+const DOUBT_NANOS: u64 = 100_000_000;
 
 impl Session {
-    /// The wait for an answer, doubled for each that did not come.
+    /// The wait for an answer, doubled for each of `timeouts`.
     #[inline]
-    pub(super) fn patience_nanos(&self, peer_timeout_nanos: u64) -> u64 {
-        (self.rtt.timeout_nanos() << self.timeouts.min(24)).min(peer_timeout_nanos / 32)
+    pub(super) fn patience_nanos(&self, timeouts: u8, peer_timeout_nanos: u64) -> u64 {
+        (self.rtt.timeout_nanos() << timeouts.min(24)).min(peer_timeout_nanos / 32)
+    }
+
+    /// How long the peer has left us unanswered. Adding up the waits, rather than reading the
+    /// clock, means that a pause of our own or a jump in time cannot make it look dead.
+    fn silence_nanos(&self, peer_timeout_nanos: u64) -> u64 {
+        (0..self.timeouts).map(|timeouts| self.patience_nanos(timeouts, peer_timeout_nanos)).sum()
     }
 
     /// Sets `retry_at`: soon if an answer is awaited, else for a check that the peer still lives.
     #[inline]
     pub(super) fn restart_timer(&mut self, now: Instant, peer_timeout_nanos: u64) {
-        let awaited = !self.sent.is_empty() || self.timeouts > 0;
-        let wait =
-            if awaited { self.patience_nanos(peer_timeout_nanos) } else { peer_timeout_nanos / 8 };
-        self.retry_at = now.plus_nanos(wait);
+        let awaited = !self.sent.is_empty() || self.timeouts > 0 || self.probe_owed;
+        let wait = if awaited {
+            self.patience_nanos(self.timeouts, peer_timeout_nanos)
+        } else {
+            peer_timeout_nanos / 8
+        };
+        self.retry_at = Some(Due::after(now, wait));
     }
 }
 
@@ -36,7 +46,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         while let Some(peer) = self.timers.pop(self.now)? {
             let outcome = self.on_timer(link, peer);
             self.contain(peer, outcome);
-            self.timers.arm(peer, self.connections.at(peer)?.session.due())?;
+            self.timers.arm(peer, self.connections.at(peer)?.session.retry_at)?;
         }
         if let Some(linger) = self.linger_nanos.take() {
             self.close_by = Some(self.now.plus_nanos(linger));
@@ -52,18 +62,17 @@ impl<S: Storage, R: Records> Transport<S, R> {
 
     fn on_timer(&mut self, link: &mut impl Link, peer: PeerIndex) -> Checked {
         let session = &mut self.connections.at_mut(peer)?.session;
-        if session.due() > self.now {
-            return Ok(());
+        let ack_due = session.ack == AckOwed::Lazily;
+        if ack_due {
+            session.ack = AckOwed::Promptly;
         }
-        if session.ack_at <= self.now {
-            (session.ack, session.ack_at) = (AckOwed::Now, Instant::NEVER);
+        if !session.retry_at.is_some_and(|due| due.is_reached(self.now)) {
+            return if ack_due { self.wake(peer) } else { Ok(()) };
         }
-        if session.retry_at <= self.now {
-            if session.has_suspects {
-                self.declare_losses(peer)?;
-            } else {
-                self.on_silence(link, peer)?;
-            }
+        if session.has_suspects {
+            self.declare_losses(peer)?;
+        } else {
+            self.on_silence(link, peer)?;
         }
         self.wake(peer)
     }
@@ -79,23 +88,21 @@ impl<S: Storage, R: Records> Transport<S, R> {
             if connection.state != State::Open {
                 return self.disconnect(peer, Failure::Cancelled);
             }
-            (session.retry_at, session.timeouts, session.silent_micros) = (Instant::NEVER, 0, 0);
+            (session.retry_at, session.timeouts) = (None, 0);
             return Ok(());
         }
 
-        let waited_micros = session.patience_nanos(self.peer_timeout_nanos) >> 10;
-        session.silent_micros =
-            session.silent_micros.saturating_add(waited_micros as u32).saturating_add(1);
         session.timeouts = session.timeouts.saturating_add(1);
+        let silence_nanos = session.silence_nanos(self.peer_timeout_nanos);
         match connection.state {
             State::Closing if session.timeouts >= CLOSE_ATTEMPTS => {
                 return self.disconnect(peer, Failure::Cancelled);
             }
-            _ if u64::from(session.silent_micros) < self.peer_timeout_nanos >> 10 => {}
-            State::Connecting { .. } => return self.disconnect(peer, Failure::NoAnswer),
+            _ if silence_nanos < self.peer_timeout_nanos => {}
+            State::Connecting => return self.disconnect(peer, Failure::NoAnswer),
             _ => return self.end(peer, Failure::PeerLost),
         }
-        if session.silent_micros > DOUBT_MICROS {
+        if silence_nanos > DOUBT_NANOS {
             link.doubt(&mut connection.path);
         }
 
@@ -141,7 +148,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             }
             State::Idle => return Ok(()),
             State::Closing => {}
-            State::Connecting { .. } | State::Open => {
+            State::Connecting | State::Open => {
                 if why != Failure::Cancelled && connection.notice.replace(why).is_none() {
                     self.notices += 1;
                 }

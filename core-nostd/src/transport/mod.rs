@@ -20,7 +20,7 @@ mod transmit;
 pub(crate) use connection::{Connection, Packet, State};
 pub(crate) use directory::Applicant;
 pub(crate) use records::{Interest, Packed, Records};
-pub(crate) use timers::TimerSlot;
+pub(crate) use timers::{MAX_STEP_NANOS, TimerSlot};
 
 use self::connection::{Packets, Session};
 use self::reorder::Reorder;
@@ -55,7 +55,7 @@ pub(crate) struct Transport<S: Storage, R: Records> {
     before: Instant,
 
     connections: S::Table<Connection>,
-    addresses: Buckets<S, Peers>,
+    addresses: Buckets<S, Option<PeerIndex>>,
     /// No slot below this is vacant.
     lowest_vacant: usize,
     /// Where the search for a slot to reclaim goes on.
@@ -130,7 +130,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         // What the application posted goes first: it must not wait for a burst of arrivals.
         self.transmit(link, false);
         let arrivals = link.receive(now, |path, bytes| self.on_datagram(path, bytes));
-        if self.timers.earliest() <= now || self.close_by.is_some() {
+        if self.timers.any_reached(now) || self.close_by.is_some() {
             let expired = self.expire(link);
             self.count(expired);
         }
@@ -142,12 +142,12 @@ impl<S: Storage, R: Records> Transport<S, R> {
     /// When the next poll is needed if nothing arrives and nothing is posted.
     pub(crate) fn deadline(&self) -> Instant {
         if self.blocked {
-            self.now.plus_nanos(BLOCKED_NANOS).min(self.timers.earliest())
+            self.now.plus_nanos(BLOCKED_NANOS).min(self.timers.earliest(self.now))
         } else if !self.ready.is_empty() || !self.greetings.is_empty() {
             self.now
         } else {
             self.timers
-                .earliest()
+                .earliest(self.now)
                 .min(self.close_by.filter(|_| self.live > 0).unwrap_or(Instant::NEVER))
         }
     }

@@ -2,13 +2,14 @@
 
 use super::connection::{AckOwed, State};
 use super::rtt::ACK_DELAY_NANOS;
+use super::timers::Due;
 use super::{Records, Transport};
+use crate::Failure;
 use crate::fault::Checked;
 use crate::link::Path;
 use crate::storage::{Indexed, PeerIndex, Storage};
 use crate::wire::Serial;
 use crate::wire::datagram::{Datagram, Header, Range, kind};
-use crate::{Failure, Instant};
 
 /// Packets that may go unacknowledged when nobody asks.
 const ACK_EVERY: u8 = 32;
@@ -41,7 +42,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         match connection.filter(|c| c.local_tag == tag).map(|c| c.state) {
             Some(State::Open | State::Closing) => return peer,
             // The `WELCOME` is late, and will be asked for again.
-            Some(State::Connecting { .. }) => {}
+            Some(State::Connecting) => {}
             _ => self.disown(path, tag),
         }
         self.traffic.dropped_stray += 1;
@@ -111,12 +112,11 @@ impl<S: Storage, R: Records> Transport<S, R> {
             return Ok(());
         }
         session.ack = owed;
-        if session.retry_at == Instant::NEVER {
+        if session.retry_at.is_none() {
             session.restart_timer(self.now, self.peer_timeout_nanos);
         }
         if owed == AckOwed::Lazily {
-            session.ack_at = self.now.plus_nanos(ACK_DELAY_NANOS);
-            self.timers.arm(peer, session.due())
+            self.timers.arm(peer, Some(Due::after(self.now, ACK_DELAY_NANOS)))
         } else {
             self.wake(peer)
         }

@@ -1,6 +1,7 @@
 //! Reading acknowledgements: what arrived, what was lost, and what that says of the path.
 
 use super::connection::{Fate, Packet, Session, State};
+use super::timers::Due;
 use super::{Records, Transport};
 use crate::Instant;
 use crate::fault::{Checked, Fault, decrement, require};
@@ -72,7 +73,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let covers_oldest = oldest.is_some_and(|oldest| !acknowledged.precedes(oldest.end()));
         if covers_oldest || session.echoed.precedes(echo) || !ranges.is_empty() {
             require(
-                echo.precedes(session.number()) && !session.send_position.precedes(acknowledged),
+                echo.precedes(session.next_number) && !session.send_position.precedes(acknowledged),
             )?;
             self.on_news(peer, header, ranges)?;
         }
@@ -135,12 +136,12 @@ impl<S: Storage, R: Records> Transport<S, R> {
             return Ok(());
         }
         if heard {
-            (session.timeouts, session.silent_micros) = (0, 0);
+            session.timeouts = 0;
         }
         session.has_suspects &= !session.sent.is_empty();
         if suspects && !session.has_suspects {
             session.has_suspects = true;
-            session.retry_at = self.now.plus_nanos(session.rtt.reordering_nanos());
+            session.retry_at = Some(Due::after(self.now, session.rtt.reordering_nanos()));
         } else if !session.has_suspects && (heard || arrived.packets > 0) {
             session.restart_timer(self.now, self.peer_timeout_nanos);
         }
@@ -159,7 +160,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             let packet = self.packets.at_mut(id)?;
             if packet.fate == Fate::Suspect {
                 session.set_fate(packet, Fate::Lost);
-                session.congestion.on_lost(packet.number, session.number(), &session.rtt);
+                session.congestion.on_lost(packet.number, session.next_number, &session.rtt);
                 // A cut window must not hold back the packet that everything else waits for.
                 session.resend_allowed = true;
                 lost_large |= session.is_large(packet);

@@ -1,35 +1,36 @@
 //! Where packets wait that arrived beyond a gap, so that only what was lost is sent again.
 
+use core::num::NonZeroU16;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned, native_endian as native};
 
 use crate::buffer::copy;
 use crate::fault::{Checked, Fault, decrement};
-use crate::storage::{Id, Storage, Table};
+use crate::storage::{Storage, Table};
 use crate::wire::datagram::{MAX_RANGES, Range};
 use crate::wire::{Serial, put};
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Cells {}
-type Cell = Id<Cells>;
+/// A cell's index plus one.
+type Cell = NonZeroU16;
 
 /// What a cell starts with. The packet's records follow.
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 struct Label {
-    /// The next cell's index plus one, or 0.
-    next: native::U32,
+    /// The next cell, or 0.
+    next: native::U16,
     start: native::U32,
     end: native::U32,
-    len: native::U32,
+    len: native::U16,
 }
 
 impl Label {
     fn next(&self) -> Option<Cell> {
-        self.next.get().checked_sub(1).map(Id::from_wire)
+        Cell::new(self.next.get())
     }
 
     fn set_next(&mut self, next: Option<Cell>) {
-        self.next.set(next.map_or(0, |next| next.to_wire() + 1));
+        self.next.set(next.map_or(0, Cell::get));
     }
 
     fn start(&self) -> Serial {
@@ -60,7 +61,7 @@ impl Held {
 pub(super) struct Reorder<S: Storage> {
     bytes: S::Table<u8>,
     cell_len: usize,
-    cells_made: usize,
+    cells_made: u16,
     free: Option<Cell>,
     vacant: usize,
 }
@@ -68,7 +69,7 @@ pub(super) struct Reorder<S: Storage> {
 impl<S: Storage> Reorder<S> {
     pub(super) fn new(bytes: S::Table<u8>, max_records_len: usize) -> Self {
         let cell_len = size_of::<Label>() + max_records_len;
-        let vacant = bytes.capacity().checked_div(cell_len).unwrap_or(0);
+        let vacant = bytes.capacity().checked_div(cell_len).unwrap_or(0).min(u16::MAX.into());
         Self { bytes, cell_len, cells_made: 0, free: None, vacant }
     }
 
@@ -80,7 +81,7 @@ impl<S: Storage> Reorder<S> {
         records: &[u8],
     ) -> Checked<bool> {
         let fits = records.len() + size_of::<Label>() <= self.cell_len;
-        if !fits || self.vacant * 3 <= held.count.into() || held.count == u16::MAX {
+        if !fits || self.vacant * 3 <= held.count.into() {
             return Ok(false);
         }
         let (mut before, mut after) = (None, held.first);
@@ -104,7 +105,7 @@ impl<S: Storage> Reorder<S> {
         let (label, room) = self.cell(cell)?;
         label.start.set(start.0);
         label.end.set(end.0);
-        label.len.set(copy(room, records) as u32);
+        label.len.set(copy(room, records) as u16);
         label.set_next(after);
         match before {
             Some(before) => self.cell(before)?.0.set_next(Some(cell)),
@@ -130,7 +131,7 @@ impl<S: Storage> Reorder<S> {
             }
             self.release_first(held)?;
             if label.start() == position {
-                let records = self.cell(cell)?.1.get(..label.len.get() as usize);
+                let records = self.cell(cell)?.1.get(..usize::from(label.len.get()));
                 return Ok(Some((label.end(), records.ok_or(Fault::Broken)?)));
             }
         }
@@ -173,7 +174,7 @@ impl<S: Storage> Reorder<S> {
             self.bytes.push(0).map_err(|_| Fault::Broken)?;
         }
         self.cells_made += 1;
-        Ok(Id::new(self.cells_made - 1))
+        Cell::new(self.cells_made).ok_or(Fault::Broken)
     }
 
     /// The cell's records stay readable until the next `hold`.
@@ -189,7 +190,7 @@ impl<S: Storage> Reorder<S> {
     }
 
     fn cell(&mut self, cell: Cell) -> Checked<(&mut Label, &mut [u8])> {
-        let start = cell.index() * self.cell_len;
+        let start = usize::from(cell.get() - 1) * self.cell_len;
         let bytes = self.bytes.get_mut(start..start + self.cell_len).ok_or(Fault::Broken)?;
         Label::mut_from_prefix(bytes).map_err(|_| Fault::Broken)
     }

@@ -18,7 +18,7 @@ const TURN_BYTES: usize = 65_000;
 const STAMP_TOLERANCE_NANOS: u64 = 100_000;
 
 /// After this many packets at a reduced size, the agreed size is tried again.
-const RETRY_SIZE_EVERY: u64 = 1 << 16;
+const RETRY_SIZE_EVERY: u32 = 1 << 16;
 
 /// Why a turn ended early.
 enum Stop {
@@ -49,7 +49,7 @@ impl Session {
             kind,
             span: 0.into(),
             tag: self.remote_tag.into(),
-            number: self.number().into(),
+            number: self.next_number.into(),
             position: self.send_position.into(),
             acknowledged: self.receive_position.into(),
             echo: self.latest_seen.into(),
@@ -57,7 +57,7 @@ impl Session {
             ranges: 0,
             ranges_omitted: u8::from(!self.held.is_empty()),
         };
-        self.next_number += 1;
+        self.next_number = self.next_number.plus(1);
         if self.held.is_empty() {
             self.settle_ack();
         }
@@ -66,7 +66,7 @@ impl Session {
 
     #[inline]
     fn settle_ack(&mut self) {
-        (self.ack, self.ack_at, self.unacknowledged) = (AckOwed::None, Instant::NEVER, 0);
+        (self.ack, self.unacknowledged) = (AckOwed::None, 0);
     }
 
     /// Writes the header for `packed`, and notes in `packet` that it is on its way.
@@ -81,7 +81,7 @@ impl Session {
         packet.manifest = packed.manifest;
         packet.span = packed.span;
         packet.len = (HEADER_LEN + packed.len) as u16;
-        packet.number = self.number();
+        packet.number = self.next_number;
         packet.sent_at = now;
         self.set_fate(packet, Fate::InFlight);
         // Asking at half the window keeps it open while the answer travels.
@@ -185,7 +185,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             self.connections.at_mut(peer)?.in_ready_queue = false;
             let stop = self.serve(link, peer, hold_acks).err();
             let session = &self.connections.at(peer)?.session;
-            self.timers.arm(peer, session.due())?;
+            self.timers.arm(peer, session.retry_at)?;
             match stop {
                 None => {}
                 Some(Stop::TurnOver) => {
@@ -229,7 +229,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         match connection.state {
             State::Open => {}
             State::Vacant | State::Idle => return Ok(()),
-            State::Connecting { .. } | State::Closing => return self.send_control(link, peer),
+            State::Connecting | State::Closing => return self.send_control(link, peer),
         }
         if core::mem::take(&mut session.unstamped) {
             let timed = self.now.nanos_since(self.before) <= STAMP_TOLERANCE_NANOS;
@@ -240,9 +240,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 cursor = packet.next;
             }
             session.restart_timer(self.now, self.peer_timeout_nanos);
-        } else if session.retry_at == Instant::NEVER
-            && self.records.interest(peer)? >= Interest::Awaited
-        {
+        } else if session.retry_at.is_none() && self.records.interest(peer)? >= Interest::Awaited {
             session.restart_timer(self.now, self.peer_timeout_nanos);
         }
 
@@ -270,14 +268,13 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let needed = if self.close_by.is_some() { Interest::Owed } else { Interest::Awaited };
         match (connection.state, self.records.interest(peer)? >= needed) {
             (State::Idle, true) => self.connect(peer),
-            (State::Connecting { .. }, false) => self.disconnect(peer, Failure::Cancelled),
+            (State::Connecting, false) => self.disconnect(peer, Failure::Cancelled),
             (State::Open, false)
                 if connection.session.sent.is_empty() && !self.records.has_output(peer) =>
             {
                 connection.state = State::Closing;
                 let session = &mut connection.session;
-                (session.probe_owed, session.timeouts, session.retry_at) =
-                    (true, 0, Instant::NEVER);
+                (session.probe_owed, session.timeouts, session.retry_at) = (true, 0, None);
                 Ok(())
             }
             _ => Ok(()),
@@ -290,12 +287,13 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let hello = self.introduction(kind::HELLO, self.connections.at(peer)?.local_tag);
         let connection = self.connections.at_mut(peer)?;
         let session = &mut connection.session;
-        if session.retry_at == Instant::NEVER {
-            session.retry_at = self.now.plus_nanos(session.patience_nanos(self.peer_timeout_nanos));
+        if session.retry_at.is_none() {
+            session.restart_timer(self.now, self.peer_timeout_nanos);
         }
         match connection.state {
             _ if !session.probe_owed => Ok(()),
-            State::Connecting { cookie } => {
+            State::Connecting => {
+                let cookie = session.remote_tag.into();
                 send_greeting(
                     link,
                     &mut self.traffic,
@@ -339,7 +337,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 return if session.sent.is_empty() { Err(Blocked::Busy.into()) } else { Ok(()) };
             }
             if session.max_datagram == 0
-                || session.next_number % RETRY_SIZE_EVERY == RETRY_SIZE_EVERY / 2
+                || session.next_number.0 % RETRY_SIZE_EVERY == RETRY_SIZE_EVERY / 2
             {
                 let path_limit = link.max_datagram_to(&connection.path.address).max(MIN_DATAGRAM);
                 session.max_datagram = path_limit.min(session.agreed_datagram.into()) as u16;

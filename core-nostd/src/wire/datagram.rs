@@ -84,9 +84,10 @@ pub(crate) struct Greeting {
     pub(crate) max_datagram: U16,
     /// How many KiB the sender can take between two polls.
     pub(crate) capacity_kib: U16,
-    pub(crate) reserved: [u8; 4],
+
     /// Made by `CHALLENGE` and returned by `HELLO`, to prove the return address.
-    pub(crate) cookie: [u8; 8],
+    pub(crate) cookie: U32,
+    pub(crate) reserved: [u8; 8],
 }
 
 const _: () = assert!(size_of::<Greeting>() == HEADER_LEN);
