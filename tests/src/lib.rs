@@ -1,3 +1,4 @@
 //! What muslin's tests are built on.
 
+pub mod cluster;
 pub mod sim;
