@@ -29,12 +29,13 @@ pub(crate) type Receipt = [u8; 6];
 pub(crate) struct Header {
     pub(crate) version: u8,
     pub(crate) kind: u8,
-    /// How much of the stream the records cover; 0 if there are none.
-    pub(crate) span: U16,
+
     /// The receiver's name for the connection.
     pub(crate) tag: U32,
     /// The packet number, which even a retransmission does not repeat.
     pub(crate) number: U32,
+    /// How much of the stream the records cover; 0 if there are none.
+    pub(crate) span: U16,
     /// Where in the stream the records start.
     pub(crate) position: U32,
     /// All of the other direction's stream before this has been consumed.
