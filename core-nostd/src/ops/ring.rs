@@ -1,0 +1,90 @@
+//! A circular, doubly linked list of operations, which costs its owner four bytes.
+
+use super::op::{Neighbours, Op, OpId};
+use crate::fault::{Checked, Fault};
+use crate::storage::{Indexed, Storage};
+
+/// With `BY_ARRIVAL` it is threaded through a slot's second pair of links.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ring<const BY_ARRIVAL: bool = false> {
+    head: Option<OpId>,
+}
+
+impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
+    #[inline]
+    pub(super) fn head(&self) -> Option<OpId> {
+        self.head
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.head.is_none()
+    }
+
+    #[inline]
+    fn links<S: Storage>(slots: &mut [Op<S>], id: OpId) -> Checked<&mut Neighbours> {
+        let op = slots.at_mut(id)?;
+        Ok(if BY_ARRIVAL { &mut op.arrival } else { &mut op.links })
+    }
+
+    /// Adds `id` at the back.
+    #[inline]
+    pub(super) fn push<S: Storage>(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
+        let first = *self.head.get_or_insert(id);
+        let last =
+            Self::links(slots, first)?.previous.replace(id).filter(|_| first != id).unwrap_or(id);
+        Self::links(slots, last)?.next = Some(id);
+        *Self::links(slots, id)? = Neighbours { next: Some(first), previous: Some(last) };
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn remove<S: Storage>(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
+        let Neighbours { next: Some(next), previous: Some(previous) } = *Self::links(slots, id)?
+        else {
+            return Err(Fault::Broken);
+        };
+        Self::links(slots, previous)?.next = Some(next);
+        Self::links(slots, next)?.previous = Some(previous);
+        if self.head == Some(id) {
+            self.head = (next != id).then_some(next);
+        }
+        Ok(())
+    }
+
+    /// Moves all of `earlier` to the front.
+    pub(super) fn prepend<S: Storage>(
+        &mut self,
+        slots: &mut [Op<S>],
+        earlier: &mut Self,
+    ) -> Checked {
+        let Some(first) = earlier.head.take() else { return Ok(()) };
+        let Some(middle) = self.head.replace(first) else { return Ok(()) };
+        let last = Self::links(slots, middle)?.previous.ok_or(Fault::Broken)?;
+        let before_middle =
+            Self::links(slots, first)?.previous.replace(last).ok_or(Fault::Broken)?;
+        Self::links(slots, last)?.next = Some(first);
+        Self::links(slots, before_middle)?.next = Some(middle);
+        Self::links(slots, middle)?.previous = Some(before_middle);
+        Ok(())
+    }
+
+    /// The first that is `wanted`, and its order.
+    #[inline]
+    pub(super) fn find<S: Storage>(
+        self,
+        slots: &[Op<S>],
+        wanted: impl Fn(&Op<S>) -> bool,
+    ) -> Checked<Option<(OpId, u64)>> {
+        let mut cursor = self.head;
+        while let Some(id) = cursor {
+            let op = slots.at(id)?;
+            if wanted(op) {
+                return Ok(Some((id, op.order)));
+            }
+            let next = if BY_ARRIVAL { op.arrival.next } else { op.links.next };
+            cursor = next.filter(|_| next != self.head);
+        }
+        Ok(None)
+    }
+}
