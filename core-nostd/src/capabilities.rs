@@ -14,6 +14,8 @@ bitflags! {
         const ATOMICS = 1;
         /// It serves typed access to its windows.
         const LAYOUTS = 2;
+/// It has a key, and speaks only to those that hold the same.
+const KEYED = 4;
     }
 }
 

@@ -3,7 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
-use crate::Error;
+use crate::{Error, SharedKey};
 
 /// Bytes that an operation's own slot can hold.
 pub(crate) const INLINE_BYTES: usize = 32;
@@ -59,6 +59,9 @@ pub struct Config {
     pub peer_timeout: Duration,
     /// How long a stranger must be quiet before another may take its slot in a full table.
     pub idle_timeout: Duration,
+    /// With a key, every datagram is encrypted and authenticated, only its holders can connect,
+    /// and they may all use the windows.
+    pub key: Option<SharedKey>,
 }
 
 impl Config {
@@ -97,6 +100,7 @@ impl Config {
         hashed_tag_bits: u64::MAX,
         peer_timeout: Duration::from_secs(8),
         idle_timeout: Duration::from_secs(8),
+        key: None,
     };
 
     /// The slots of all operation pools together.

@@ -78,6 +78,8 @@ pub struct Traffic {
     pub dropped_malformed: u64,
     /// Datagrams for a connection that does not exist.
     pub dropped_stray: u64,
+    /// Datagrams on a keyed connection that were forged, replayed or very late.
+    pub dropped_unauthentic: u64,
     /// Datagrams whose records had been consumed already.
     pub dropped_duplicate: u64,
     /// Datagrams that could not be held beyond a gap, or answered, and that come again.

@@ -128,6 +128,9 @@ failures! {
     38 PeerFull "the peer's address table is full",
     39 Version "the peer speaks another version of the protocol",
     40 Protocol "the peer broke the protocol",
+    41 KeyNeeded "the peer requires a key, and this endpoint has none",
+    42 KeyUnexpected "this endpoint has a key, and the peer has none",
+    43 WrongKey "the peer has a different key",
 
     48 BadKey "the peer has no open window with that key",
     49 NotTrusted "the peer has not added this endpoint, and the window is not open to all",

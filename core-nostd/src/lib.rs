@@ -13,6 +13,7 @@ mod buffer;
 mod capabilities;
 mod config;
 mod counters;
+mod crypto;
 pub mod element;
 mod endpoint;
 mod error;
@@ -31,6 +32,7 @@ pub use buffer::{Buffer, MAX_PARTS, ReadOnly, Vector};
 pub use capabilities::{Capabilities, Feature, Limit, Services};
 pub use config::{CHUNK_BYTES, Config, MAX_ALIGNMENT, Pool};
 pub use counters::{Count, Counters, RemoteCounts, Traffic};
+pub use crypto::SharedKey;
 pub use endpoint::{
     BYTES_PER_PEER, Endpoint, PeerEvent, PeerInfo, PeerState, Posted, StaticTables, Tables,
 };

@@ -37,8 +37,11 @@ impl Secret {
 
     /// A secret that tells nothing of this one.
     pub(crate) fn derive(&mut self) -> Self {
-        let key = u128::from(self.draw()) << 64 | u128::from(self.draw());
-        Self { key: key.to_le_bytes(), drawn: 0 }
+        Self { key: self.draw_bytes(), drawn: 0 }
+    }
+
+    pub(crate) fn draw_bytes(&mut self) -> [u8; 16] {
+        (u128::from(self.draw()) << 64 | u128::from(self.draw())).to_le_bytes()
     }
 
     pub(crate) fn draw(&mut self) -> u64 {

@@ -4,10 +4,10 @@ use heapless::Vec;
 
 use crate::ops::{Chunk, Manifest, Op, OperationTables, Peer, Ring, Window, WindowId};
 use crate::storage::{Allocate, PeerIndex, Static, StaticTable, Storage, Table};
-use crate::transport::{Connection, Packet, TimerSlot, TransportTables};
+use crate::transport::{Connection, Keys, Packet, TimerSlot, TransportTables};
 use crate::{Buffer, Config, Error};
 
-/// The table space that a peer takes, in bytes, whether it is idle or busy.
+/// The table space that an unkeyed peer takes, in bytes, whether it is idle or busy.
 pub const BYTES_PER_PEER: usize = size_of::<Connection>()
     + size_of::<TimerSlot>()
     + size_of::<Option<PeerIndex>>()
@@ -33,6 +33,7 @@ impl<S: Allocate> Tables<S> {
                 timers: table::<S, _>(config.peers)?,
                 packets: table::<S, _>(config.packets)?,
                 reorder: table::<S, _>(config.reorder_bytes)?,
+                keys: table::<S, _>(config.key.map_or(0, |_| config.peers))?,
             },
             operations: OperationTables {
                 slots: table::<S, _>(config.operations())?,
@@ -51,6 +52,7 @@ impl<S: Storage> Tables<S> {
     pub(super) fn are_sized_for(&self, config: &Config) -> bool {
         let Self { transport, operations } = self;
         transport.connections.capacity() == config.peers
+            && (config.key.is_none() || transport.keys.capacity() == config.peers)
             && transport.packets.capacity() == config.packets
             && transport.reorder.capacity() == config.reorder_bytes
             && operations.slots.capacity() == config.operations()
@@ -105,6 +107,7 @@ pub struct StaticTables<
     timers: Vec<TimerSlot, PEERS>,
     packets: Vec<Packet<Manifest>, PACKETS>,
     reorder: Vec<u8, REORDER_BYTES>,
+    ciphers: Vec<Keys, PEERS>,
     slots: Vec<Op<Static<B>>, OPERATIONS>,
     peers: Vec<Peer, PEERS>,
     posted: Vec<Ring, RECEIVES>,
@@ -135,6 +138,7 @@ impl<
             timers: Vec::new(),
             packets: Vec::new(),
             reorder: Vec::new(),
+            ciphers: Vec::new(),
             slots: Vec::new(),
             peers: Vec::new(),
             posted: Vec::new(),
@@ -154,6 +158,7 @@ impl<
                 timers: StaticTable(&mut self.timers),
                 packets: StaticTable(&mut self.packets),
                 reorder: StaticTable(&mut self.reorder),
+                keys: StaticTable(&mut self.ciphers),
             },
             operations: OperationTables {
                 slots: StaticTable(&mut self.slots),

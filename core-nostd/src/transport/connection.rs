@@ -83,6 +83,8 @@ pub(super) struct Session {
     pub(super) retry_at: Option<Due>,
     /// Timeouts in a row.
     pub(super) timeouts: u8,
+    /// What an unauthenticated datagram said of the connection since the peer was last heard.
+    pub(super) rumour: Option<Failure>,
     /// A timeout calls for a `HELLO`, a `CLOSE` or a bare request for acknowledgement.
     pub(super) probe_owed: bool,
     /// A timeout lets one packet be sent again whatever the window.

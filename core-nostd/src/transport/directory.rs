@@ -19,6 +19,12 @@ pub(crate) enum Applicant {
 /// Bounds the work that one datagram can cause.
 const STRANGER_SWEEP: usize = 64;
 
+/// Moves a cursor one slot on, round a table of `len`.
+pub(super) fn advance(cursor: &mut usize, len: usize) -> PeerIndex {
+    *cursor = if *cursor + 1 < len { *cursor + 1 } else { 0 };
+    Id::new(*cursor)
+}
+
 impl<S: Storage, R: Records> Transport<S, R> {
     #[inline]
     fn hash(&self, address: &Address) -> u64 {
@@ -100,6 +106,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             }
             self.connections.push(Connection::default()).map_err(|_| Fault::Broken)?;
             self.timers.grow()?;
+            self.keyring.grow()?;
         }
         Ok(Some(Id::new(self.lowest_vacant)))
     }
@@ -109,8 +116,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
     fn reclaim(&mut self, effort: usize, expendable: fn(&Connection, bool) -> bool) -> Checked {
         let idle_ticks = Instant::from_nanos(self.idle_timeout_nanos).ticks();
         for _ in 0..effort.min(self.connections.len()) {
-            self.sweep = if self.sweep + 1 < self.connections.len() { self.sweep + 1 } else { 0 };
-            let peer = Id::new(self.sweep);
+            let peer = advance(&mut self.sweep, self.connections.len());
             let connection = self.connections.at(peer)?;
             let quiet = self.now.ticks().wrapping_sub(connection.heard_at) >= idle_ticks;
             if connection.state != State::Vacant

@@ -12,16 +12,12 @@ use super::{Records, Transport};
 use crate::fault::Checked;
 use crate::link::{MIN_DATAGRAM, Path};
 use crate::storage::{Indexed, PeerIndex, Storage};
-use crate::wire::datagram::{Greeting, kind};
+use crate::wire::datagram::{FIRST_NUMBER, FIRST_POSITION, Greeting, Proof, kind};
 use crate::wire::{Serial, VERSION};
 use crate::{Failure, Services};
 
 /// A cookie is good for the period in which it was made and for the next. One is about 4 seconds.
 const COOKIE_PERIOD_SHIFT: u32 = 32;
-
-/// Packet numbers and positions start this close to their wrap, so that no fault can hide there.
-const LAST_UNUSED_NUMBER: Serial = Serial(u32::MAX - 101);
-const FIRST_POSITION: Serial = Serial(u32::MAX - 10_000);
 
 impl<S: Storage, R: Records> Transport<S, R> {
     /// Starts a connection to an idle peer.
@@ -32,13 +28,14 @@ impl<S: Storage, R: Records> Transport<S, R> {
         connection.state = State::Connecting;
         connection.session.probe_owed = true;
         self.live += 1;
-        Ok(())
+        self.keyring.begin(peer, &mut self.secret)
     }
 
     /// A `HELLO` or `WELCOME`.
     pub(super) fn introduction(&self, kind: u8, tag: u32) -> Greeting {
+        let keyed = if self.keyring.is_keyed() { Services::KEYED } else { Services::empty() };
         Greeting {
-            services: Services::LOCAL.bits(),
+            services: (Services::LOCAL | keyed).bits(),
             tag: tag.into(),
             instance: self.instance.into(),
             max_datagram: (self.max_datagram as u16).into(),
@@ -60,13 +57,19 @@ impl<S: Storage, R: Records> Transport<S, R> {
     }
 
     #[cold]
-    pub(super) fn on_greeting(&mut self, path: &Path, greeting: &Greeting) -> Checked {
+    pub(super) fn on_greeting(
+        &mut self,
+        path: &Path,
+        greeting: &Greeting,
+        proof: Option<&Proof>,
+    ) -> Checked {
         let peer = self.find(&path.address);
         if greeting.kind == kind::HELLO {
-            return self.on_hello(path, peer, greeting);
+            return self.on_hello(path, peer, greeting, proof);
         }
         let Some(peer) = peer else { return self.stray() };
         let connection = self.connections.at_mut(peer)?;
+        let reason = Failure::from_code(greeting.reason).filter(|why| why.is_disconnection());
         let answers_hello = greeting.echo.get() == connection.local_tag;
         let session = &mut connection.session;
         match (greeting.kind, connection.state) {
@@ -76,27 +79,53 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 session.probe_owed |= core::mem::replace(&mut session.remote_tag, cookie) != cookie;
                 self.wake(peer)
             }
-            (kind::WELCOME, State::Connecting) if answers_hello && is_sound(greeting) => {
-                self.open(peer, path, greeting)
+            (kind::WELCOME, State::Connecting)
+                if answers_hello
+                    && is_sound(greeting)
+                    && self.keyring.accepts(greeting, proof, Some(peer))? =>
+            {
+                self.open(peer, path, greeting, proof)
             }
-            (kind::REFUSE, State::Connecting) if answers_hello => self
-                .disconnect(peer, Failure::from_code(greeting.reason).unwrap_or(Failure::Protocol)),
+            (kind::REFUSE, State::Connecting) if answers_hello => {
+                self.on_bad_news(peer, reason.unwrap_or(Failure::Protocol))
+            }
             (kind::RESET, State::Open | State::Closing)
                 if greeting.echo.get() == session.remote_tag =>
             {
-                let why = match Failure::from_code(greeting.reason) {
-                    _ if greeting.instance.get() != session.remote_instance => {
-                        Failure::PeerRestarted
-                    }
-                    reason => reason.unwrap_or(Failure::ConnectionReset),
+                let restarted = greeting.instance.get() != session.remote_instance;
+                let why = if restarted {
+                    Failure::PeerRestarted
+                } else {
+                    reason.unwrap_or(Failure::ConnectionReset)
                 };
-                self.disconnect(peer, why)
+                self.on_bad_news(peer, why)
             }
             _ => self.stray(),
         }
     }
 
-    fn on_hello(&mut self, path: &Path, known: Option<PeerIndex>, hello: &Greeting) -> Checked {
+    /// A `REFUSE` or `RESET` proves nothing, so with a key it only shortens our patience: it is
+    /// believed if the peer then stays silent.
+    fn on_bad_news(&mut self, peer: PeerIndex, why: Failure) -> Checked {
+        let connection = self.connections.at_mut(peer)?;
+        if !self.keyring.is_keyed() || connection.state == State::Closing {
+            return self.disconnect(peer, why);
+        }
+        let session = &mut connection.session;
+        if session.rumour.replace(why).is_none() && session.timeouts == 0 {
+            session.probe_owed = true;
+            session.restart_timer(self.now, self.peer_timeout_nanos);
+        }
+        self.wake(peer)
+    }
+
+    fn on_hello(
+        &mut self,
+        path: &Path,
+        known: Option<PeerIndex>,
+        hello: &Greeting,
+        proof: Option<&Proof>,
+    ) -> Checked {
         let tag = hello.tag.get();
         if hello.version != VERSION {
             return self.refuse(path, tag, Failure::Version);
@@ -104,6 +133,13 @@ impl<S: Storage, R: Records> Transport<S, R> {
         if !is_sound(hello) {
             self.traffic.dropped_malformed += 1;
             return Ok(());
+        }
+        match (self.keyring.is_keyed(), hello.services & Services::KEYED.bits() != 0) {
+            (true, keyed) if !keyed || proof.is_none() => {
+                return self.refuse(path, tag, Failure::KeyNeeded);
+            }
+            (false, true) => return self.refuse(path, tag, Failure::KeyUnexpected),
+            _ => {}
         }
         let (mut local_tag, mut crossed) = (0, false);
         if let Some(peer) = known {
@@ -130,6 +166,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
             return Ok(());
         }
 
+        if !self.keyring.accepts(hello, proof, None)? {
+            return self.refuse(path, tag, Failure::WrongKey);
+        }
         if self.close_by.is_some() && !crossed {
             return self.refuse(path, tag, Failure::PeerClosed);
         }
@@ -148,12 +187,19 @@ impl<S: Storage, R: Records> Transport<S, R> {
             )?;
             self.connect(peer)?;
         }
-        self.open(peer, path, hello)?;
+        self.open(peer, path, hello, proof)?;
         self.answer(path, tag, self.introduction(kind::WELCOME, self.connection(peer)?.local_tag));
         Ok(())
     }
 
-    fn open(&mut self, peer: PeerIndex, path: &Path, greeting: &Greeting) -> Checked {
+    fn open(
+        &mut self,
+        peer: PeerIndex,
+        path: &Path,
+        greeting: &Greeting,
+        proof: Option<&Proof>,
+    ) -> Checked {
+        self.keyring.agree(peer, proof)?;
         let connection = self.connections.at_mut(peer)?;
         connection.state = State::Open;
         connection.path.hop = path.hop;
@@ -167,8 +213,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let capacity = usize::from(greeting.capacity_kib.get()) * 1024;
         let packets = capacity.checked_div(greeting.max_datagram.get().into()).unwrap_or(0);
         session.congestion = Congestion::new(packets);
-        session.next_number = LAST_UNUSED_NUMBER.plus(1);
-        (session.echoed, session.latest_seen) = (LAST_UNUSED_NUMBER, LAST_UNUSED_NUMBER);
+        let before_first = Serial(FIRST_NUMBER.0 - 1);
+        (session.next_number, session.echoed, session.latest_seen) =
+            (FIRST_NUMBER, before_first, before_first);
         (session.send_position, session.receive_position) = (FIRST_POSITION, FIRST_POSITION);
         self.traffic.connections += 1;
         self.wake(peer)

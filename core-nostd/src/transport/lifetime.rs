@@ -1,9 +1,10 @@
 //! Timeouts, and the ways in which a connection ends.
 
 use super::connection::{AckOwed, Fate, Session, State};
+use super::directory::advance;
 use super::timers::Due;
 use super::{Interest, Records, Transport};
-use crate::fault::{Checked, decrement};
+use crate::fault::{Checked, Fault, decrement};
 use crate::link::Link;
 use crate::storage::{Id, Indexed, PeerIndex, Storage};
 use crate::wire::datagram::{Greeting, kind};
@@ -80,7 +81,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
     fn on_silence(&mut self, link: &mut impl Link, peer: PeerIndex) -> Checked {
         let connection = self.connections.at_mut(peer)?;
         let session = &mut connection.session;
-        let quiet = session.sent.is_empty() && session.held.is_empty();
+        let quiet = session.sent.is_empty() && session.held.is_empty() && session.rumour.is_none();
         if connection.state != State::Closing
             && quiet
             && self.records.interest(peer)? < Interest::Awaited
@@ -94,6 +95,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
 
         session.timeouts = session.timeouts.saturating_add(1);
         let silence_nanos = session.silence_nanos(self.peer_timeout_nanos);
+        if let Some(why) = session.rumour.filter(|_| silence_nanos >= self.peer_timeout_nanos / 8) {
+            return self.disconnect(peer, why);
+        }
         match connection.state {
             State::Closing if session.timeouts >= CLOSE_ATTEMPTS => {
                 return self.disconnect(peer, Failure::Cancelled);
@@ -182,8 +186,13 @@ impl<S: Storage, R: Records> Transport<S, R> {
         if self.notices == 0 {
             return Ok(None);
         }
-        let peer = self.connections.iter().position(|c| c.notice.is_some()).map(Id::new);
-        peer.map_or(Ok(None), |peer| Ok(self.take_notice(peer)?.map(|why| (peer, why))))
+        for _ in 0..self.connections.len() {
+            let peer = advance(&mut self.notice_cursor, self.connections.len());
+            if let Some(why) = self.take_notice(peer)? {
+                return Ok(Some((peer, why)));
+            }
+        }
+        Err(Fault::Broken)
     }
 
     pub(super) fn take_notice(&mut self, peer: PeerIndex) -> Checked<Option<Failure>> {

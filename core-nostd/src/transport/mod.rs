@@ -8,7 +8,9 @@ mod congestion;
 mod connection;
 mod directory;
 mod handshake;
+mod keyring;
 mod lifetime;
+mod outlet;
 mod receive;
 mod records;
 mod recovery;
@@ -19,10 +21,12 @@ mod transmit;
 
 pub(crate) use connection::{Connection, Packet, State};
 pub(crate) use directory::Applicant;
+pub(crate) use keyring::Keys;
 pub(crate) use records::{Interest, Packed, Records};
 pub(crate) use timers::{MAX_STEP_NANOS, TimerSlot};
 
 use self::connection::{Packets, Session};
+use self::keyring::Keyring;
 use self::reorder::Reorder;
 use self::timers::Timers;
 use crate::fault::{Checked, Fault};
@@ -43,6 +47,7 @@ pub(crate) struct TransportTables<S: Storage, M: 'static> {
     pub(crate) timers: S::Table<TimerSlot>,
     pub(crate) packets: S::Table<Packet<M>>,
     pub(crate) reorder: S::Table<u8>,
+    pub(crate) keys: S::Table<Keys>,
 }
 
 pub(crate) struct Transport<S: Storage, R: Records> {
@@ -58,8 +63,9 @@ pub(crate) struct Transport<S: Storage, R: Records> {
     addresses: Buckets<S, Option<PeerIndex>>,
     /// No slot below this is vacant.
     lowest_vacant: usize,
-    /// Where the search for a slot to reclaim goes on.
+    /// Where the searches for a slot to reclaim, and for a notice, go on.
     sweep: usize,
+    notice_cursor: usize,
     /// How many connections are neither vacant nor idle, and how many have a notice.
     live: usize,
     notices: usize,
@@ -74,6 +80,7 @@ pub(crate) struct Transport<S: Storage, R: Records> {
     /// Answers that belong to no connection. One that finds no room is asked for again.
     greetings: heapless::Deque<(Path, Greeting), 16>,
 
+    keyring: Keyring<S>,
     secret: Secret,
     instance: u32,
     max_datagram: usize,
@@ -104,6 +111,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             addresses: Buckets::new(tables.addresses, secret.draw()),
             lowest_vacant: 0,
             sweep: 0,
+            notice_cursor: 0,
             live: 0,
             notices: 0,
             ready: Queue::default(),
@@ -112,6 +120,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             packets: Slab::new(tables.packets),
             reorder: Reorder::new(tables.reorder, max_datagram - HEADER_LEN),
             greetings: heapless::Deque::new(),
+            keyring: Keyring::new(config.key, tables.keys),
             instance: secret.draw() as u32,
             secret,
             max_datagram,

@@ -9,25 +9,25 @@ use crate::fault::Checked;
 use crate::link::Path;
 use crate::storage::{Indexed, PeerIndex, Storage};
 use crate::wire::Serial;
-use crate::wire::datagram::{Datagram, Header, Range, kind};
+use crate::wire::datagram::{Datagram, Stream, kind};
 
 /// Packets that may go unacknowledged when nobody asks.
 const ACK_EVERY: u8 = 32;
 
 impl<S: Storage, R: Records> Transport<S, R> {
     #[inline]
-    pub(super) fn on_datagram(&mut self, path: &Path, bytes: &[u8]) {
+    pub(super) fn on_datagram(&mut self, path: &Path, bytes: &mut [u8]) {
         self.traffic.datagrams_received += 1;
         self.traffic.bytes_received += bytes.len() as u64;
         match Datagram::parse(bytes) {
-            Some(Datagram::Stream { header, ranges, records }) => {
-                if let Some(peer) = self.addressee(path, header.tag.get()) {
-                    let outcome = self.on_stream(peer, path, header, ranges, records);
+            Some(Datagram::Stream { tag, number }) => {
+                if let Some(peer) = self.addressee(path, tag) {
+                    let outcome = self.on_stream(peer, path, number, bytes);
                     self.contain(peer, outcome);
                 }
             }
-            Some(Datagram::Greeting(greeting)) => {
-                let outcome = self.on_greeting(path, greeting);
+            Some(Datagram::Greeting(greeting, proof)) => {
+                let outcome = self.on_greeting(path, greeting, proof);
                 self.count(outcome);
             }
             None => self.traffic.dropped_malformed += 1,
@@ -54,10 +54,17 @@ impl<S: Storage, R: Records> Transport<S, R> {
         &mut self,
         peer: PeerIndex,
         path: &Path,
-        header: &Header,
-        ranges: &[Range],
-        records: &[u8],
+        number: Serial,
+        bytes: &mut [u8],
     ) -> Checked {
+        let Some(bytes) = self.keyring.open(peer, number, bytes)? else {
+            self.traffic.dropped_unauthentic += 1;
+            return Ok(());
+        };
+        let Some(Stream { header, ranges, records }) = Stream::parse(bytes) else {
+            self.traffic.dropped_malformed += 1;
+            return Ok(());
+        };
         self.on_acknowledgement(peer, header, ranges)?;
         if header.kind == kind::CLOSE {
             self.disown(path, header.tag.get());
@@ -68,8 +75,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
             return Ok(());
         }
         let session = &mut connection.session;
-        if session.latest_seen.precedes(header.number.into()) {
-            session.latest_seen = header.number.into();
+        if session.latest_seen.precedes(number) {
+            session.latest_seen = number;
             connection.path.hop = path.hop;
             connection.heard_at = self.now.ticks();
         }

@@ -136,7 +136,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             return Ok(());
         }
         if heard {
-            session.timeouts = 0;
+            (session.timeouts, session.rumour) = (0, None);
         }
         session.has_suspects &= !session.sent.is_empty();
         if suspects && !session.has_suspects {

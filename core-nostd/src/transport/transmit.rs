@@ -1,15 +1,13 @@
-//! Deciding what each connection sends, and writing it into the link.
+//! Deciding what each connection sends.
 
-use zerocopy::IntoBytes;
-
-use super::connection::{AckOwed, Fate, Packet, Packets, Session, State};
-use super::{Interest, Packed, Records, Transport};
+use super::connection::{AckOwed, Fate, Packet, Packets, State};
+use super::outlet::{Draft, Stop, commit};
+use super::{Interest, Records, Transport};
+use crate::Failure;
 use crate::fault::{Checked, Fault, ensure};
-use crate::link::{Blocked, Link, MIN_DATAGRAM, Path};
+use crate::link::{Blocked, Link, MIN_DATAGRAM};
 use crate::storage::{Id, Indexed, PeerIndex, Storage};
-use crate::wire::datagram::{Greeting, HEADER_LEN, Header, Receipt, kind};
-use crate::wire::{VERSION, put};
-use crate::{Failure, Instant, Traffic};
+use crate::wire::datagram::{Greeting, Header, Range, kind};
 
 /// What a connection may send in one turn: as much as one offloaded UDP send takes.
 const TURN_BYTES: usize = 65_000;
@@ -19,114 +17,6 @@ const STAMP_TOLERANCE_NANOS: u64 = 100_000;
 
 /// After this many packets at a reduced size, the agreed size is tried again.
 const RETRY_SIZE_EVERY: u32 = 1 << 16;
-
-/// Why a turn ended early.
-enum Stop {
-    /// There is more to send in the next turn.
-    TurnOver,
-    Link(Blocked),
-    Fault(Fault),
-}
-
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
-    }
-}
-
-impl From<Blocked> for Stop {
-    fn from(blocked: Blocked) -> Self {
-        Self::Link(blocked)
-    }
-}
-
-impl Session {
-    /// The next packet's header, which settles any acknowledgement that needs no ranges.
-    #[inline]
-    fn header(&mut self, kind: u8, receipt: Receipt) -> Header {
-        let header = Header {
-            version: VERSION,
-            kind,
-            span: 0.into(),
-            tag: self.remote_tag.into(),
-            number: self.next_number.into(),
-            position: self.send_position.into(),
-            acknowledged: self.receive_position.into(),
-            echo: self.latest_seen.into(),
-            receipt,
-            ranges: 0,
-            ranges_omitted: u8::from(!self.held.is_empty()),
-        };
-        self.next_number = self.next_number.plus(1);
-        if self.held.is_empty() {
-            self.settle_ack();
-        }
-        header
-    }
-
-    #[inline]
-    fn settle_ack(&mut self) {
-        (self.ack, self.unacknowledged) = (AckOwed::None, 0);
-    }
-
-    /// Writes the header for `packed`, and notes in `packet` that it is on its way.
-    #[inline]
-    fn launch<M>(
-        &mut self,
-        packet: &mut Packet<M>,
-        packed: Packed<M>,
-        (mut room, receipt): (&mut [u8], Receipt),
-        now: Instant,
-    ) -> Checked {
-        packet.manifest = packed.manifest;
-        packet.span = packed.span;
-        packet.len = (HEADER_LEN + packed.len) as u16;
-        packet.number = self.next_number;
-        packet.sent_at = now;
-        self.set_fate(packet, Fate::InFlight);
-        // Asking at half the window keeps it open while the answer travels.
-        let window = self.congestion.window();
-        let prompt = packed.prompt
-            || packet.resent
-            || self.in_flight >= window
-            || self.in_flight == window / 2;
-        let header = self.header(if prompt { kind::STREAM_PROMPT } else { kind::STREAM }, receipt);
-        put(
-            &mut room,
-            Header { span: packed.span.into(), position: packet.position.into(), ..header },
-        )
-    }
-}
-
-/// Room for a datagram of `len` bytes: for its header, and for the rest.
-#[inline]
-fn reserve<'a>(
-    link: &'a mut impl Link,
-    path: &mut Path,
-    len: usize,
-) -> Result<(&'a mut [u8], &'a mut [u8]), Stop> {
-    let room = link.reserve(path)?.get_mut(..len);
-    Ok(room.and_then(|room| room.split_at_mut_checked(HEADER_LEN)).ok_or(Fault::Broken)?)
-}
-
-#[inline]
-fn commit(link: &mut impl Link, traffic: &mut Traffic, len: usize) {
-    link.commit(len);
-    traffic.datagrams_sent += 1;
-    traffic.bytes_sent += len as u64;
-}
-
-fn send_greeting(
-    link: &mut impl Link,
-    traffic: &mut Traffic,
-    path: &mut Path,
-    greeting: &Greeting,
-) -> Result<(), Stop> {
-    let (room, _) = reserve(link, path, HEADER_LEN)?;
-    greeting.write_to(room).map_err(|_| Fault::Broken)?;
-    commit(link, traffic, HEADER_LEN);
-    Ok(())
-}
 
 impl<S: Storage, R: Records> Transport<S, R> {
     /// Gives each ready connection one turn. With `hold_acks`, an acknowledgement that could ride
@@ -164,18 +54,6 @@ impl<S: Storage, R: Records> Transport<S, R> {
             self.wake(peer)?;
         }
         Ok(())
-    }
-
-    pub(super) fn send_greetings(&mut self, link: &mut impl Link) {
-        while let Some((path, greeting)) = self.greetings.front_mut() {
-            if let Err(Stop::Link(Blocked::Busy)) =
-                send_greeting(link, &mut self.traffic, path, greeting)
-            {
-                self.blocked = true;
-                return;
-            }
-            self.greetings.pop_front();
-        }
     }
 
     fn serve_ready(&mut self, link: &mut impl Link, hold_acks: bool) -> Checked {
@@ -293,14 +171,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
         match connection.state {
             _ if !session.probe_owed => Ok(()),
             State::Connecting => {
-                let cookie = session.remote_tag.into();
-                send_greeting(
-                    link,
-                    &mut self.traffic,
-                    &mut connection.path,
-                    &Greeting { cookie, ..hello },
-                )?;
-                session.probe_owed = false;
+                let (cookie, mut path) = (session.remote_tag.into(), connection.path);
+                self.send_greeting(link, &mut path, Greeting { cookie, ..hello }, Some(peer))?;
+                let connection = self.connections.at_mut(peer)?;
+                (connection.path, connection.session.probe_owed) = (path, false);
                 Ok(())
             }
             _ => self.send_bare(link, peer, kind::CLOSE),
@@ -311,11 +185,19 @@ impl<S: Storage, R: Records> Transport<S, R> {
     fn send_bare(&mut self, link: &mut impl Link, peer: PeerIndex, kind: u8) -> Result<(), Stop> {
         let connection = self.connections.at_mut(peer)?;
         let session = &mut connection.session;
-        let (mut head, mut room) = reserve(link, &mut connection.path, MIN_DATAGRAM)?;
-        let (ranges, omitted) = self.reorder.report(&session.held, &mut room)?;
-        let len = MIN_DATAGRAM - room.len();
-        let header = session.header(kind, self.records.receipt(peer)?);
-        put(&mut head, Header { ranges, ranges_omitted: omitted.into(), ..header })?;
+        let mut draft = Draft::reserve(link, &mut connection.path, MIN_DATAGRAM, &self.keyring)?;
+        let (ranges, omitted) = self.reorder.report(&session.held, &mut draft.body()?)?;
+        let header = Header {
+            ranges,
+            ranges_omitted: omitted.into(),
+            ..session.header(kind, self.records.receipt(peer)?)
+        };
+        let len = draft.finish(
+            header,
+            usize::from(ranges) * size_of::<Range>(),
+            &mut self.keyring,
+            peer,
+        )?;
         session.settle_ack();
         session.probe_owed = false;
         commit(link, &mut self.traffic, len);
@@ -346,8 +228,13 @@ impl<S: Storage, R: Records> Transport<S, R> {
             if turn_bytes > TURN_BYTES {
                 return Err(Stop::TurnOver);
             }
-            let (head, room) = reserve(link, &mut connection.path, session.max_datagram.into())?;
-            let packed = self.records.pack(peer, room)?;
+            let mut draft = Draft::reserve(
+                link,
+                &mut connection.path,
+                session.max_datagram.into(),
+                &self.keyring,
+            )?;
+            let packed = self.records.pack(peer, draft.body()?)?;
             if packed.span == 0 {
                 break;
             }
@@ -358,9 +245,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 first_sent_at: self.now,
                 ..Packet::default()
             };
-            session.launch(packet, packed, (head, self.records.receipt(peer)?), self.now)?;
+            let header = session.launch(packet, &packed, self.records.receipt(peer)?, self.now);
+            packet.len = draft.finish(header, packed.len, &mut self.keyring, peer)? as u16;
             session.send_position = packet.end();
-            commit(link, &mut self.traffic, HEADER_LEN + packed.len);
+            commit(link, &mut self.traffic, packet.len.into());
 
             let first = session.sent.is_empty();
             session.sent.push(&mut self.packets, id)?;
@@ -404,15 +292,17 @@ impl<S: Storage, R: Records> Transport<S, R> {
     ) -> Result<(), Stop> {
         let connection = self.connections.at_mut(peer)?;
         let session = &mut connection.session;
-        let (head, room) = reserve(link, &mut connection.path, session.max_datagram.into())?;
+        let mut draft =
+            Draft::reserve(link, &mut connection.path, session.max_datagram.into(), &self.keyring)?;
         let packet = self.packets.at_mut(id)?;
         packet.resent = true;
         let mut rest = Packet { fate: Fate::Settled, ..*packet };
-        let packed = self.records.repack(&mut rest.manifest, room)?;
+        let packed = self.records.repack(&mut rest.manifest, draft.body()?)?;
         ensure((1..=rest.span).contains(&packed.span))?;
-        session.launch(packet, packed, (head, self.records.receipt(peer)?), self.now)?;
+        let header = session.launch(packet, &packed, self.records.receipt(peer)?, self.now);
+        packet.len = draft.finish(header, packed.len, &mut self.keyring, peer)? as u16;
         session.resend_allowed = false;
-        commit(link, &mut self.traffic, HEADER_LEN + packed.len);
+        commit(link, &mut self.traffic, packet.len.into());
         self.traffic.retransmissions += 1;
 
         if packed.span < rest.span {

@@ -3,7 +3,7 @@
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::VERSION;
+use super::{Serial, VERSION};
 
 /// The second byte of every datagram.
 pub(crate) mod kind {
@@ -52,6 +52,13 @@ pub(crate) struct Header {
 pub(crate) const HEADER_LEN: usize = size_of::<Header>();
 const _: () = assert!(HEADER_LEN == 32);
 
+/// The header up to the packet number, which a keyed connection leaves in the clear.
+pub(crate) const CLEAR_LEN: usize = core::mem::offset_of!(Header, span);
+
+/// Packet numbers and positions start this close to their wrap, so that no fault can hide there.
+pub(crate) const FIRST_NUMBER: Serial = Serial(u32::MAX - 100);
+pub(crate) const FIRST_POSITION: Serial = Serial(u32::MAX - 10_000);
+
 /// A part of the stream that is held beyond a gap.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
@@ -85,7 +92,6 @@ pub(crate) struct Greeting {
     pub(crate) max_datagram: U16,
     /// How many KiB the sender can take between two polls.
     pub(crate) capacity_kib: U16,
-
     /// Made by `CHALLENGE` and returned by `HELLO`, to prove the return address.
     pub(crate) cookie: U32,
     pub(crate) reserved: [u8; 8],
@@ -99,26 +105,57 @@ impl Greeting {
     }
 }
 
+pub(crate) type Nonce = [u8; 16];
+
+/// What follows a `HELLO` or `WELCOME` from an endpoint that has a key.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub(crate) struct Proof {
+    pub(crate) nonce: Nonce,
+    pub(crate) mac: [u8; 16],
+}
+
+/// As much of a datagram as can be read without its connection.
 pub(crate) enum Datagram<'a> {
-    Stream { header: &'a Header, ranges: &'a [Range], records: &'a [u8] },
-    Greeting(&'a Greeting),
+    Stream { tag: u32, number: Serial },
+    Greeting(&'a Greeting, Option<&'a Proof>),
 }
 
 impl<'a> Datagram<'a> {
     #[inline]
     pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let (header, rest) = Header::ref_from_prefix(bytes).ok()?;
+        let (header, _) = Header::ref_from_prefix(bytes).ok()?;
         match (header.version, header.kind) {
-            (VERSION, kind::STREAM..=kind::CLOSE) if header.ranges <= MAX_RANGES => {
-                let (ranges, records) =
-                    <[Range]>::ref_from_prefix_with_elems(rest, header.ranges.into()).ok()?;
-                let consistent = records.is_empty() == (header.span.get() == 0);
-                consistent.then_some(Self::Stream { header, ranges, records })
+            (VERSION, kind::STREAM..=kind::CLOSE) => {
+                Some(Self::Stream { tag: header.tag.get(), number: header.number.into() })
             }
             (VERSION, kind::HELLO..=kind::RESET) | (_, kind::HELLO | kind::REFUSE) => {
-                Greeting::ref_from_prefix(bytes).ok().map(|(greeting, _)| Self::Greeting(greeting))
+                let (greeting, rest) = Greeting::ref_from_prefix(bytes).ok()?;
+                Some(Self::Greeting(
+                    greeting,
+                    Proof::ref_from_prefix(rest).ok().map(|(proof, _)| proof),
+                ))
             }
             _ => None,
         }
+    }
+}
+
+/// A datagram on a connection, in the clear.
+pub(crate) struct Stream<'a> {
+    pub(crate) header: &'a Header,
+    pub(crate) ranges: &'a [Range],
+    pub(crate) records: &'a [u8],
+}
+
+impl<'a> Stream<'a> {
+    #[inline]
+    pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (header, rest) = Header::ref_from_prefix(bytes).ok()?;
+        let (ranges, records) =
+            <[Range]>::ref_from_prefix_with_elems(rest, header.ranges.into()).ok()?;
+        let consistent =
+            header.ranges <= MAX_RANGES && records.is_empty() == (header.span.get() == 0);
+        consistent.then_some(Self { header, ranges, records })
     }
 }

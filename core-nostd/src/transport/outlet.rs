@@ -1,0 +1,173 @@
+//! Writing one datagram into the link.
+
+use super::connection::{AckOwed, Fate, Packet, Session};
+use super::keyring::Keyring;
+use super::{Packed, Records, Transport};
+use crate::fault::{Checked, Fault};
+use crate::link::{Blocked, Link, Path};
+use crate::storage::{PeerIndex, Storage};
+use crate::wire::datagram::{Greeting, HEADER_LEN, Header, Receipt, kind};
+use crate::wire::{VERSION, put};
+use crate::{Instant, Traffic};
+
+/// Why a connection's turn ended early.
+pub(super) enum Stop {
+    /// There is more to send in the next turn.
+    TurnOver,
+    Link(Blocked),
+    Fault(Fault),
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<Blocked> for Stop {
+    fn from(blocked: Blocked) -> Self {
+        Self::Link(blocked)
+    }
+}
+
+/// A datagram of a connection that is being written, in the link's memory.
+pub(super) struct Draft<'a> {
+    bytes: &'a mut [u8],
+    /// What is kept free at the end, for sealing.
+    overhead: usize,
+}
+
+impl<'a> Draft<'a> {
+    /// Room for a datagram of up to `len` bytes.
+    #[inline]
+    pub(super) fn reserve<S: Storage>(
+        link: &'a mut impl Link,
+        path: &mut Path,
+        len: usize,
+        keyring: &Keyring<S>,
+    ) -> Result<Self, Stop> {
+        let bytes = link.reserve(path)?.get_mut(..len).ok_or(Fault::Broken)?;
+        Ok(Self { bytes, overhead: keyring.overhead() })
+    }
+
+    /// The room for ranges or records.
+    #[inline]
+    pub(super) fn body(&mut self) -> Checked<&mut [u8]> {
+        let end = self.bytes.len().wrapping_sub(self.overhead);
+        self.bytes.get_mut(HEADER_LEN..end).ok_or(Fault::Broken)
+    }
+
+    /// Adds the header to `body_len` bytes of body and seals them. Returns the length to commit.
+    #[inline]
+    pub(super) fn finish<S: Storage>(
+        self,
+        header: Header,
+        body_len: usize,
+        keyring: &mut Keyring<S>,
+        peer: PeerIndex,
+    ) -> Checked<usize> {
+        let datagram =
+            self.bytes.get_mut(..HEADER_LEN + body_len + self.overhead).ok_or(Fault::Broken)?;
+        put(&mut &mut *datagram, header)?;
+        keyring.seal(peer, datagram)?;
+        Ok(datagram.len())
+    }
+}
+
+#[inline]
+pub(super) fn commit(link: &mut impl Link, traffic: &mut Traffic, len: usize) {
+    link.commit(len);
+    traffic.datagrams_sent += 1;
+    traffic.bytes_sent += len as u64;
+}
+
+impl Session {
+    /// The next packet's header, which settles any acknowledgement that needs no ranges.
+    #[inline]
+    pub(super) fn header(&mut self, kind: u8, receipt: Receipt) -> Header {
+        let header = Header {
+            version: VERSION,
+            kind,
+            tag: self.remote_tag.into(),
+            number: self.next_number.into(),
+            span: 0.into(),
+            position: self.send_position.into(),
+            acknowledged: self.receive_position.into(),
+            echo: self.latest_seen.into(),
+            receipt,
+            ranges: 0,
+            ranges_omitted: u8::from(!self.held.is_empty()),
+        };
+        self.next_number = self.next_number.plus(1);
+        if self.held.is_empty() {
+            self.settle_ack();
+        }
+        header
+    }
+
+    #[inline]
+    pub(super) fn settle_ack(&mut self) {
+        (self.ack, self.unacknowledged) = (AckOwed::None, 0);
+    }
+
+    /// Notes in `packet` that `packed` is on its way, and returns the header for it.
+    #[inline]
+    pub(super) fn launch<M: Copy>(
+        &mut self,
+        packet: &mut Packet<M>,
+        packed: &Packed<M>,
+        receipt: Receipt,
+        now: Instant,
+    ) -> Header {
+        (packet.manifest, packet.span) = (packed.manifest, packed.span);
+        (packet.number, packet.sent_at) = (self.next_number, now);
+        self.set_fate(packet, Fate::InFlight);
+        // Asking at half the window keeps it open while the answer travels.
+        let window = self.congestion.window();
+        let prompt = packed.prompt
+            || packet.resent
+            || self.in_flight >= window
+            || self.in_flight == window / 2;
+        let header = self.header(if prompt { kind::STREAM_PROMPT } else { kind::STREAM }, receipt);
+        Header { span: packed.span.into(), position: packet.position.into(), ..header }
+    }
+}
+
+impl<S: Storage, R: Records> Transport<S, R> {
+    /// `prover` is the connection whose keys a `HELLO` or `WELCOME` proves.
+    pub(super) fn send_greeting(
+        &mut self,
+        link: &mut impl Link,
+        path: &mut Path,
+        greeting: Greeting,
+        prover: Option<PeerIndex>,
+    ) -> Result<(), Stop> {
+        let mut room = link.reserve(path)?;
+        let capacity = room.len();
+        put(&mut room, greeting)?;
+        if let Some(proof) =
+            prover.map(|peer| self.keyring.prove(peer, &greeting)).transpose()?.flatten()
+        {
+            put(&mut room, proof)?;
+        }
+        let len = capacity - room.len();
+        commit(link, &mut self.traffic, len);
+        Ok(())
+    }
+
+    /// Sends the answers that belong to no connection's turn.
+    pub(super) fn send_greetings(&mut self, link: &mut impl Link) {
+        while let Some(&(mut path, greeting)) = self.greetings.front() {
+            let prover = self.find(&path.address).filter(|_| greeting.kind == kind::WELCOME);
+            match self.send_greeting(link, &mut path, greeting, prover) {
+                Err(Stop::Link(Blocked::Busy)) => {
+                    self.blocked = true;
+                    return;
+                }
+                Err(Stop::Fault(fault)) => self.count(Err(fault)),
+                _ => {}
+            }
+            self.greetings.pop_front();
+        }
+    }
+}
