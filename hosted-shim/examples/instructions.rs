@@ -59,7 +59,12 @@ struct Port {
 
 impl Nic for Port {
     fn info(&self) -> NicInfo {
-        NicInfo { mac: self.mac, max_frame: FRAME_BYTES, receive_frames: RING_FRAMES, offloads_checksum: false }
+        NicInfo {
+            mac: self.mac,
+            max_frame: FRAME_BYTES,
+            receive_frames: RING_FRAMES,
+            offloads_checksum: false,
+        }
     }
 
     fn link_up(&mut self) -> bool {
@@ -119,7 +124,8 @@ impl Side {
             };
             let link = Ethernet::new(port, EthernetConfig::new(address(own)))?;
             let seed = Seed::from_entropy([own as u8; 16]);
-            let mut endpoint = Endpoint::new(link, &Config::HOSTED, Tables::allocate(&Config::HOSTED)?, seed)?;
+            let mut endpoint =
+                Endpoint::new(link, &Config::HOSTED, Tables::allocate(&Config::HOSTED)?, seed)?;
             let peer = endpoint.add_peer(address(other))?;
             anyhow::Ok(Self { endpoint, peer, spare: Vec::new(), now: Instant::ZERO })
         };
@@ -162,7 +168,9 @@ fn sender_turn(side: &mut Side, work: Work, target: Target) -> usize {
     };
     for _ in 0..posts {
         let posted = match side.spare.pop() {
-            Some(buffer) if work == Work::Tagged => side.endpoint.send_tagged(side.peer, 7, buffer, 0),
+            Some(buffer) if work == Work::Tagged => {
+                side.endpoint.send_tagged(side.peer, 7, buffer, 0)
+            }
             Some(buffer) => side.endpoint.write(target, buffer, 0),
             None => side.endpoint.inject(side.peer, black_box(&[0; 8])),
         };

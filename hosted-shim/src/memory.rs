@@ -8,12 +8,12 @@ use muslin_core::{Buffer, ReadOnly, Vector};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A type of which a `Vec` can be a buffer: any bytes are a valid value, and none is padding.
-pub trait Element: FromBytes + IntoBytes + Immutable + Send + 'static {}
+pub trait Element: FromBytes + IntoBytes + Immutable + Send + Sync + 'static {}
 
-impl<T: FromBytes + IntoBytes + Immutable + Send + 'static> Element for T {}
+impl<T: FromBytes + IntoBytes + Immutable + Send + Sync + 'static> Element for T {}
 
 /// A `Vec` of some [`Element`].
-trait Elements: Any + Send {
+trait Elements: Any + Send + Sync {
     fn as_bytes(&self) -> &[u8];
     fn as_mut_bytes(&mut self) -> &mut [u8];
 }
