@@ -49,6 +49,8 @@ const FRAME_OVERHEAD: u16 = 26;
 const AF_PACKET_HEADER: u16 = 66;
 /// A tap's queue in the kernel holds at least this many.
 const TAP_FRAMES: usize = 500;
+/// What `sockaddr_un` holds.
+const MAX_SOCKET_PATH: usize = 107;
 
 /// A device to open. It displays as the arguments for DPDK.
 #[derive(Debug)]
@@ -128,8 +130,10 @@ impl Device {
                 if self.value("socket").is_some() {
                     self.default_to("socket-abstract", "no");
                 }
-                if self.is_memif_client() && self.socket_file().is_some() {
-                    self.respell_socket();
+                if let Some(file) = self.socket_file() {
+                    let file = spell_socket(file, self.is_memif_client());
+                    self.arguments.retain(|(key, _)| key != "socket");
+                    self.default_to("socket", &file);
                 }
                 self.receive_frames = Some(1 << self.number("rsize", 10, 1..=14)?);
             }
@@ -163,16 +167,6 @@ impl Device {
 
     fn socket_file(&self) -> Option<&str> {
         self.value("socket").filter(|_| self.value("socket-abstract") == Some("no"))
-    }
-
-    /// The driver keeps one record for each spelling of a path. A server that found a client's
-    /// record, from this same process, would never listen.
-    fn respell_socket(&mut self) {
-        for (key, value) in &mut self.arguments {
-            if let ("socket", Some(path)) = (key.as_str(), value) {
-                path.insert_str(path.rfind('/').map_or(0, |slash| slash + 1), "./");
-            }
-        }
     }
 
     /// The address to use on a port that reports `mac`.
@@ -221,6 +215,23 @@ fn argument(text: &str) -> (String, Option<String>) {
         value.make_ascii_lowercase();
     }
     (key, Some(value))
+}
+
+/// The path of a memif's socket as the driver needs it, which refuses a relative one.
+fn spell_socket(file: &str, for_client: bool) -> String {
+    let fits = |path: &&str| path.len() + "./".len() <= MAX_SOCKET_PATH && !path.contains(',');
+    let absolute = std::path::absolute(file).ok();
+    let mut path = match absolute.as_ref().and_then(|path| path.to_str()).filter(fits) {
+        _ if file.starts_with('/') => file.to_owned(),
+        Some(path) => path.to_owned(),
+        None => format!("/proc/self/cwd/{file}"),
+    };
+    // The driver keeps one record for each spelling of a path. A server that found a client's
+    // record, from this same process, would never listen.
+    if for_client {
+        path.insert_str(path.rfind('/').map_or(0, |slash| slash + 1), "./");
+    }
+    path
 }
 
 /// Virtual devices have plain names. Anything else could name a device on another bus.
