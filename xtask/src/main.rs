@@ -3,6 +3,7 @@
 //! A task is one file with a `Task` of arguments and its `run`, and a variant of [`Task`] here.
 
 mod bench;
+mod demo;
 mod firmware;
 mod install;
 mod lint;
@@ -18,6 +19,8 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run a metadata server and its clients, and pull a file by RMA
+    Demo(demo::Task),
     /// Run every test, or one suite
     Test(test::Task),
     /// Check formatting, lints and docs, each feature alone, and the bare-metal targets
@@ -32,6 +35,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
+        Task::Demo(task) => task.run(),
         Task::Test(task) => task.run(),
         Task::Lint(task) => task.run(),
         Task::Firmware(task) => task.run(),
