@@ -31,3 +31,8 @@ pub use muslin_core::{
     PeerState, Pool, Refused, RemoteCounts, Selector, Source, Target, Ticket, Traffic, Vector,
     WindowOptions, element, layout,
 };
+
+/// Compiles and runs the code in the README and the guide.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/guide.md"))]
+struct Documents;
