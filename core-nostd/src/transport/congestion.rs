@@ -17,11 +17,17 @@ const LOSS_MEMORY: u16 = 64;
 /// One in eight: four standard deviations above a random loss of 5%.
 const HEAVY_LOSS: u16 = u16::MAX / 8;
 
+/// One in 500.
+const LIGHT_LOSS: u16 = u16::MAX / 500;
+
+/// With no queue and hardly any loss, the window grows by one for this many packets.
+const ROOMY_STEP: u16 = 16;
+
 /// Everything is in packets, since a NIC's ring and a switch's queue are spent by the packet.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Congestion {
     window: u16,
-    /// Below this the window doubles each round trip; above, it grows by one.
+    /// Below this the window doubles each round trip; above, it grows gently.
     threshold: u16,
     /// What the peer can take between two polls.
     limit: u16,
@@ -54,7 +60,13 @@ impl Congestion {
 
     /// `in_flight` is from before the acknowledgement: a window that is not used does not grow.
     #[inline]
-    pub(super) fn on_acknowledged(&mut self, packets: u16, in_flight: u16, echo: Serial) {
+    pub(super) fn on_acknowledged(
+        &mut self,
+        packets: u16,
+        in_flight: u16,
+        echo: Serial,
+        rtt: &RoundTrip,
+    ) {
         for _ in 0..packets.min(4 * LOSS_MEMORY) {
             if self.loss_rate == 0 {
                 break;
@@ -75,11 +87,12 @@ impl Congestion {
             self.window = self.window.saturating_add(packets).min(self.threshold);
             return;
         }
+        // One packet a round trip would take minutes to refill a long path that has room again.
+        let roomy = self.loss_rate < LIGHT_LOSS && !rtt.shows_queue();
+        let step = if roomy { self.window.min(ROOMY_STEP) } else { self.window }.max(1);
         self.credit = self.credit.saturating_add(packets);
-        if self.credit >= self.window {
-            self.credit = 0;
-            self.window = (self.window + 1).min(self.limit);
-        }
+        self.window = self.window.saturating_add(self.credit / step).min(self.limit);
+        self.credit %= step;
     }
 
     pub(super) fn on_lost(&mut self, number: Serial, next_number: Serial, rtt: &RoundTrip) {

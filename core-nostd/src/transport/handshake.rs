@@ -76,7 +76,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
             (kind::CHALLENGE, State::Connecting) if answers_hello => {
                 // A repeated challenge draws no repeated `HELLO`, so duplicates cannot breed.
                 let cookie = greeting.cookie.get();
-                session.probe_owed |= core::mem::replace(&mut session.remote_tag, cookie) != cookie;
+                if core::mem::replace(&mut session.remote_tag, cookie) != cookie {
+                    (session.probe_owed, session.retry_at) = (true, None);
+                }
                 self.wake(peer)
             }
             (kind::WELCOME, State::Connecting)
@@ -205,7 +207,16 @@ impl<S: Storage, R: Records> Transport<S, R> {
         connection.path.hop = path.hop;
         connection.heard_at = self.now.ticks();
         let session = &mut connection.session;
+        // The handshake's round trip is the one least likely to have met a queue of our making.
+        let timed =
+            session.retry_at.filter(|_| greeting.kind == kind::WELCOME && session.timeouts == 0);
+        let patience = session.patience_nanos(0, self.peer_timeout_nanos);
         *session = Default::default();
+        if let Some(due) = timed {
+            session
+                .rtt
+                .sample(patience.saturating_sub(due.instant(self.now).nanos_since(self.now)));
+        }
         session.remote_tag = greeting.tag.get();
         session.remote_instance = greeting.instance.get();
         session.remote_services = greeting.services;

@@ -126,7 +126,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         if arrived.round_trip_nanos != u64::MAX {
             session.rtt.sample(arrived.round_trip_nanos);
         }
-        session.congestion.on_acknowledged(arrived.packets, in_flight, echo);
+        session.congestion.on_acknowledged(arrived.packets, in_flight, echo, &session.rtt);
         // Only an echo of something new shows that the peer hears us; a replay cannot fake it.
         let heard = session.echoed.precedes(echo);
         if heard {

@@ -145,23 +145,37 @@ impl<S: Storage> Reorder<S> {
         Ok(())
     }
 
-    /// Writes what is held as ranges. Returns how many, and whether some were left out.
-    pub(super) fn report(&mut self, held: &Held, room: &mut &mut [u8]) -> Checked<(u8, bool)> {
-        let (mut count, mut cursor) = (0, held.first);
-        while let Some(first) = cursor.filter(|_| count < MAX_RANGES) {
-            let mut label = *self.cell(first)?.0;
-            let start = label.start();
-            while let Some(next) = label.next() {
-                let next = *self.cell(next)?.0;
-                if next.start() != label.end() {
-                    break;
-                }
-                label = next;
-            }
-            put(room, Range { start: start.into(), end: label.end().into() })?;
-            (count, cursor) = (count + 1, label.next());
+    /// Writes the last [`MAX_RANGES`] ranges that are held, and returns how many there were. The
+    /// sender has heard of earlier ones before.
+    pub(super) fn report(&mut self, held: &Held, room: &mut &mut [u8]) -> Checked<u8> {
+        let (mut total, mut cursor) = (0usize, held.first);
+        while self.next_range(&mut cursor)?.is_some() {
+            total += 1;
         }
-        Ok((count, cursor.is_some()))
+        let skipped = total.saturating_sub(MAX_RANGES.into());
+        cursor = held.first;
+        for index in 0..total {
+            let range = self.next_range(&mut cursor)?.ok_or(Fault::Broken)?;
+            if index >= skipped {
+                put(room, range)?;
+            }
+        }
+        Ok((total - skipped) as u8)
+    }
+
+    /// Takes the run of adjacent packets at `cursor`.
+    fn next_range(&mut self, cursor: &mut Option<Cell>) -> Checked<Option<Range>> {
+        let mut range: Option<Range> = None;
+        while let Some(cell) = *cursor {
+            let label = *self.cell(cell)?.0;
+            let range = range
+                .get_or_insert(Range { start: label.start().into(), end: label.start().into() });
+            if Serial::from(range.end) != label.start() {
+                break;
+            }
+            (range.end, *cursor) = (label.end().into(), label.next());
+        }
+        Ok(range)
     }
 
     fn take(&mut self) -> Checked<Cell> {

@@ -10,7 +10,7 @@ const FIRST_TIMEOUT_NANOS: u64 = 1_000_000;
 const MIN_SLACK_NANOS: u64 = 30_000;
 
 /// Waiting in a queue for less than this is what batching costs, and no sign of congestion.
-const BATCHING_NANOS: u32 = 300_000;
+const BATCHING_NANOS: u32 = 30_000;
 
 /// Nanoseconds, all 0 until the first sample. The gains are those of RFC 6298.
 #[derive(Clone, Copy, Debug, Default)]

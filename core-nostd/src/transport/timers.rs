@@ -36,7 +36,7 @@ impl Due {
         Serial(self.0.get()).precedes(Serial(other.0.get()))
     }
 
-    fn instant(self, now: Instant) -> Instant {
+    pub(super) fn instant(self, now: Instant) -> Instant {
         let ahead = self.0.get().wrapping_sub(Self::steps(now).0).cast_signed().max(0);
         now.plus_nanos(u64::from(ahead.unsigned_abs()) << Self::SHIFT)
     }

@@ -186,10 +186,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let connection = self.connections.at_mut(peer)?;
         let session = &mut connection.session;
         let mut draft = Draft::reserve(link, &mut connection.path, MIN_DATAGRAM, &self.keyring)?;
-        let (ranges, omitted) = self.reorder.report(&session.held, &mut draft.body()?)?;
+        let ranges = self.reorder.report(&session.held, &mut draft.body()?)?;
         let header = Header {
             ranges,
-            ranges_omitted: omitted.into(),
+            ranges_omitted: 0,
             ..session.header(kind, self.records.receipt(peer)?)
         };
         let len = draft.finish(

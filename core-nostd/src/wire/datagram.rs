@@ -45,7 +45,7 @@ pub(crate) struct Header {
     pub(crate) receipt: Receipt,
     /// How many [`Range`]s follow.
     pub(crate) ranges: u8,
-    /// 1 if more of the stream is held than the ranges say.
+    /// 1 if packets are held beyond a gap, but records took the place of their ranges.
     pub(crate) ranges_omitted: u8,
 }
 
