@@ -99,7 +99,7 @@ pub enum Request {
     Start(Plan),
     /// Asks for a reply once the server has seen this many of the run's operations.
     Confirm(u64),
-    /// Ends the visit. It has no reply.
+    /// Ends the visit.
     Leave,
 }
 
@@ -124,6 +124,8 @@ pub enum Reply {
     Confirmed(u64),
     /// The run cannot begin, or cannot go on. This can come unasked.
     Refused(Refusal),
+    /// The visit is over, and the client may close.
+    Farewell,
 }
 
 /// Why the server will not begin a run, or go on with one.
@@ -234,6 +236,7 @@ impl Reply {
             Self::Ready(Terms { tag, key, places }) => encode(0, [tag.unwrap_or(0), key.0, places]),
             Self::Confirmed(count) => encode(1, [count, 0, 0]),
             Self::Refused(why) => encode(2, why.to_words()),
+            Self::Farewell => encode(3, [0; 3]),
         }
     }
 
@@ -245,6 +248,7 @@ impl Reply {
             }
             (1, [count, ..]) => Some(Self::Confirmed(count)),
             (2, words) => Refusal::from_words(words).map(Self::Refused),
+            (3, _) => Some(Self::Farewell),
             _ => None,
         }
     }

@@ -97,11 +97,8 @@ impl<B: Buffer + 'static, P: Supply<B>> Server<B, P> {
         event: PeerEvent,
     ) {
         self.reply.take_if(|(peer, _)| *peer == event.peer);
-        self.request
-            .take_if(|(peer, request)| *peer == event.peer && *request != Some(Request::Leave));
-        if self.client == Some(event.peer)
-            && self.request != Some((event.peer, Some(Request::Leave)))
-        {
+        self.request.take_if(|(peer, _)| *peer == event.peer);
+        if self.client == Some(event.peer) {
             self.lost = Some(event.cause);
             self.dismiss(endpoint);
         }
@@ -238,10 +235,10 @@ impl<B: Buffer + 'static, P: Supply<B>> Server<B, P> {
             }
             Some(Request::Leave) if is_client => {
                 self.dismiss(endpoint);
+                self.reply = Some((peer, Reply::Farewell));
                 return Some(Event::Served);
             }
-            Some(Request::Leave) => return None,
-            Some(Request::Confirm(_)) | None => Refusal::NotUnderstood,
+            Some(Request::Confirm(_) | Request::Leave) | None => Refusal::NotUnderstood,
         };
         self.reply = Some((peer, Reply::Refused(refusal)));
         Some(Event::Refused(peer, refusal))

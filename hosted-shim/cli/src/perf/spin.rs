@@ -1,0 +1,36 @@
+//! The loop that drives both ends of a benchmark.
+
+use std::time::Duration;
+
+use muslin_hosted::{Endpoint, Guard};
+
+/// Longer than a round trip on a local link. After this much silence the other end may need our core.
+const SPIN_NANOS: u64 = 20_000;
+
+/// The longest time between two steps.
+const TICK: Duration = Duration::from_millis(100);
+
+/// Calls `step` after each poll until it gives something. It keeps the lock while traffic flows.
+#[inline]
+pub fn until<T>(endpoint: &Endpoint, mut step: impl FnMut(&mut Guard) -> Option<T>) -> T {
+    loop {
+        let mut core = endpoint.lock();
+        let mut active_at = core.now();
+        loop {
+            if let Some(found) = step(&mut core) {
+                return found;
+            }
+            if core.progress() {
+                active_at = core.now();
+            } else if core.now().nanos_since(active_at) > SPIN_NANOS {
+                break;
+            }
+        }
+        let received = core.traffic().datagrams_received;
+        drop(core);
+        // Whether something came or the tick is over, a step is due.
+        let _woken = endpoint.wait_until(TICK, |core| {
+            (core.has_completion() || core.traffic().datagrams_received != received).then_some(())
+        });
+    }
+}
