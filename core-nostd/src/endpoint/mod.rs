@@ -84,6 +84,23 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
         self.transport.records.has_completion()
     }
 
+    /// Whether an operation has ended.
+    pub fn is_finished(&self, ticket: Ticket) -> bool {
+        self.transport.records.is_finished(ticket)
+    }
+
+    /// Takes the completion of an operation that is [`apart`](Options::apart), if it has ended.
+    pub fn take_completion(&mut self, ticket: Ticket) -> Option<Completion<S::Buffer>> {
+        let completion = self.transport.records.take_completion(ticket);
+        self.counted(completion).ok().flatten()
+    }
+
+    /// Lets an operation that is [`apart`](Options::apart) end unseen, and drop its buffer.
+    pub fn detach(&mut self, ticket: Ticket) {
+        let detached = self.transport.records.detach(ticket);
+        self.transport.count(detached);
+    }
+
     /// Cancels a receive that has not matched, a multi-receive buffer, or a transmit that has not
     /// started or was refused; it then completes with [`Cancelled`](crate::Failure::Cancelled).
     /// Returns false for any other operation, which ends as it would have.

@@ -1,5 +1,7 @@
 //! The initiator's side of RMA and atomics: checking a request, and converting its bytes.
 
+use core::ops::Deref;
+
 use super::op::{Flags, Op, Role, Shape, Verb};
 use super::payload::Chunks;
 use super::{Access, Operations, Options, Queued, Source, Target};
@@ -26,51 +28,69 @@ impl<C> Access<C> {
             Self::GetAccumulate(op, conversion) => (Verb::Fetch, Some(op), None, Some(conversion)),
         }
     }
-}
 
-impl<S: Storage> Operations<S> {
     #[inline]
-    pub(crate) fn post_access(
-        &mut self,
-        target: Target,
-        access: Access<S::Shared<Conversion>>,
-        source: Source<'_, S::Buffer>,
-        options: Options,
-    ) -> Result<Queued, Refused<S::Buffer>> {
-        let (verb, atomic, scalar, conversion) = access.split();
+    pub(super) fn plan(self) -> (Verb, Shape, Option<C>)
+    where
+        C: Deref<Target = Conversion>,
+    {
+        let (verb, atomic, scalar, conversion) = self.split();
         let element = match &conversion {
             Some(conversion) => conversion.remote().packed_size().get(),
             None => scalar.map_or(1, Scalar::size),
         };
         let shape = Shape { element: element as u16, typed: conversion.is_some(), scalar, atomic };
-        let checked = self.check_transmit(target.peer, &source).and_then(|len| {
-            check_form(verb, shape, &source, options)?;
-            self.count_elements(verb, shape, conversion.as_deref(), &source, len)
-        });
-        let count = match checked {
-            Ok(count) => count as u64,
-            Err(error) => return Err(Refused { error, buffer: source.into_buffer() }),
-        };
-        let queued = self.queue_transmit(target.peer, Role::Access(verb), source, options, |op| {
-            op.flags.remove(Flags::ANNOUNCE);
-            (op.label, op.place, op.count) = (target.key.0, target.displacement, count);
-            op.len = count * (element * shape.operands(verb)) as u64;
-            op.wanted = if verb.returns_data() { count * element as u64 } else { 0 };
-            (op.shape, op.conversion) = (shape, conversion);
-        });
-        queued.map_err(Refused::from_fault)
+        (verb, shape, conversion)
+    }
+}
+
+/// What an access does, wherever its window is.
+#[derive(Clone, Copy)]
+pub(super) struct Plan<'a> {
+    pub(super) verb: Verb,
+    pub(super) shape: Shape,
+    pub(super) conversion: Option<&'a Conversion>,
+}
+
+impl Plan<'_> {
+    /// Makes every check that needs no window, and returns the count of elements.
+    #[inline]
+    pub(super) fn check(
+        &self,
+        source: &impl Buffer,
+        options: Options,
+        max_copy: usize,
+    ) -> Result<usize, Error> {
+        self.check_form(source, options)?;
+        self.count_elements(source, max_copy)
     }
 
-    /// How many elements a source of `len` bytes stands for, if all of them can be sent.
+    /// Refuses what this build cannot do, and what makes no sense.
     #[inline]
-    fn count_elements(
-        &self,
-        verb: Verb,
-        shape: Shape,
-        conversion: Option<&Conversion>,
-        source: &Source<'_, S::Buffer>,
-        len: usize,
-    ) -> Result<usize, Error> {
+    fn check_form(&self, source: &impl Buffer, options: Options) -> Result<(), Error> {
+        let Self { verb, shape, .. } = *self;
+        let unsupported = if shape.atomic.is_some() && !ATOMICS {
+            "atomics need the `atomics` feature of muslin-core"
+        } else if shape.typed && !LAYOUTS {
+            "typed access needs the `layouts` feature of muslin-core"
+        } else if verb == Verb::Atomic && shape.atomic.is_some_and(AtomicOp::must_fetch) {
+            "an atomic read, compare or masked swap returns values, so it must be a fetch"
+        } else if shape.granule() > MAX_PACKED {
+            "a compare or masked swap takes records of at most 128 bytes"
+        } else if !verb.returns_data() {
+            return Ok(());
+        } else if options.flags.contains(Flags::HAS_DATA) {
+            "a read or fetch cannot carry remote data"
+        } else {
+            return if source.is_writable() { Ok(()) } else { Err(Error::ReadOnly) };
+        };
+        Err(Error::Unsupported(unsupported))
+    }
+
+    /// How many elements `source` stands for, if all of them can be sent.
+    #[inline]
+    fn count_elements(&self, source: &impl Buffer, max_copy: usize) -> Result<usize, Error> {
+        let (Self { verb, shape, conversion }, len) = (*self, source.len());
         if verb == Verb::Describe {
             let needed = Description::ENCODED_LEN;
             return if len < needed {
@@ -107,90 +127,61 @@ impl<S: Storage> Operations<S> {
             }
         }
         let fetched = count.saturating_mul(shape.element.into());
-        if verb == Verb::Fetch && fetched > self.config.max_copy {
-            return Err(Error::TooLongToFetch { len: fetched, limit: self.config.max_copy });
+        if verb == Verb::Fetch && fetched > max_copy {
+            return Err(Error::TooLongToFetch { len: fetched, limit: max_copy });
         }
-        match (conversion.filter(|_| shape.operands(verb) > 0), source) {
-            (Some(conversion), Source::Buffer(buffer)) => conversion.check(buffer, values)?,
-            (Some(conversion), Source::Inject(bytes)) => {
-                conversion.check(&ReadOnly(bytes), values)?
-            }
-            (None, _) => {}
+        if let Some(conversion) = conversion.filter(|_| shape.operands(verb) > 0) {
+            conversion.check(source, values)?;
         }
         Ok(count)
     }
-}
 
-/// Refuses what this build cannot do, and what makes no sense.
-#[inline]
-fn check_form<B: Buffer>(
-    verb: Verb,
-    shape: Shape,
-    source: &Source<'_, B>,
-    options: Options,
-) -> Result<(), Error> {
-    let unsupported = if shape.atomic.is_some() && !ATOMICS {
-        "atomics need the `atomics` feature of muslin-core"
-    } else if shape.typed && !LAYOUTS {
-        "typed access needs the `layouts` feature of muslin-core"
-    } else if verb == Verb::Atomic && shape.atomic.is_some_and(AtomicOp::must_fetch) {
-        "an atomic read, compare or masked swap returns values, so it must be a fetch"
-    } else if shape.granule() > MAX_PACKED {
-        "a compare or masked swap takes records of at most 128 bytes"
-    } else if !verb.returns_data() {
-        return Ok(());
-    } else if options.flags.contains(Flags::HAS_DATA) {
-        "a read or fetch cannot carry remote data"
-    } else {
-        return match source {
-            Source::Buffer(buffer) if buffer.is_writable() => Ok(()),
-            _ => Err(Error::ReadOnly),
-        };
-    };
-    Err(Error::Unsupported(unsupported))
-}
-
-/// An access's conversion, and the byte order of its elements on the wire.
-#[inline]
-fn converting(conversion: Option<&Conversion>, shape: Shape) -> Option<(&Conversion, ByteOrder)> {
-    let conversion = conversion.filter(|_| LAYOUTS)?;
-    Some((
-        conversion,
-        if shape.atomic.is_some() { ByteOrder::Little } else { conversion.remote().order() },
-    ))
-}
-
-impl<S: Storage> Op<S> {
+    /// Its conversion, and the byte order of its elements on the wire.
     #[inline]
-    pub(super) fn access_head(&self, verb: Verb, slot: u32) -> record::Access {
-        let fields = record::AccessFields {
-            verb: verb as u8,
+    fn converting(&self) -> Option<(&Conversion, ByteOrder)> {
+        let conversion = self.conversion.filter(|_| LAYOUTS)?;
+        Some((
+            conversion,
+            if self.shape.atomic.is_some() {
+                ByteOrder::Little
+            } else {
+                conversion.remote().order()
+            },
+        ))
+    }
+
+    #[inline]
+    pub(super) fn fields(
+        &self,
+        slot: u32,
+        key: u64,
+        displacement: u64,
+        count: u64,
+    ) -> record::AccessFields {
+        record::AccessFields {
+            verb: self.verb as u8,
             atomic: self.shape.atomic.map_or(0, AtomicOp::code),
             scalar: self.shape.scalar.map_or(0, Scalar::code),
             reserved: 0,
             slot: slot.into(),
-            layout: self.conversion.as_ref().map_or(0, |c| c.remote().fingerprint()).into(),
-            key: self.label.into(),
-            displacement: self.place.into(),
-            count: self.count.into(),
-        };
-        record::Access { fields, data: self.data() }
+            layout: self.conversion.map_or(0, |c| c.remote().fingerprint()).into(),
+            key: key.into(),
+            displacement: displacement.into(),
+            count: count.into(),
+        }
     }
 
-    /// Writes the part of the request that starts at `offset`. With two operands, a piece holds
-    /// the first of each of its elements, and then the second of each.
+    /// Writes the part that starts at `offset` of a request for `count` elements. With two
+    /// operands, a piece holds the first of each of its elements, and then the second of each.
     #[inline]
     pub(super) fn write_request(
-        &mut self,
-        chunks: &mut Chunks<S>,
+        &self,
+        memory: &impl Buffer,
+        count: usize,
         offset: u64,
         out: &mut [u8],
     ) -> Checked {
-        let memory = chunks.open(&mut self.payload);
-        let (conversion, scalar) = (
-            converting(self.conversion.as_deref(), self.shape),
-            self.shape.scalar.filter(|_| ATOMICS),
-        );
+        let (conversion, scalar) = (self.converting(), self.shape.scalar.filter(|_| ATOMICS));
         if conversion.is_none() && scalar.is_none() {
             memory.read(offset as usize, out);
             return Ok(());
@@ -199,10 +190,10 @@ impl<S: Storage> Op<S> {
         let paired = self.shape.granule() != usize::from(self.shape.element);
         let (operands, seconds) =
             out.split_at_mut_checked(out.len() >> u8::from(paired)).ok_or(Fault::Broken)?;
-        for (first, out) in [(first, operands), (first + self.count as usize, seconds)] {
+        for (first, out) in [(first, operands), (first + count, seconds)] {
             match (conversion, scalar) {
                 _ if out.is_empty() => {}
-                (Some((conversion, order)), _) => conversion.pack(&memory, first, order, out),
+                (Some((conversion, order)), _) => conversion.pack(memory, first, order, out),
                 (None, Some(scalar)) => {
                     memory.read(first * scalar.size(), out);
                     scalar.swap_to_little(out);
@@ -213,17 +204,20 @@ impl<S: Storage> Op<S> {
         Ok(())
     }
 
-    /// Stores the next part of the reply.
+    /// Stores the part of the reply that follows its first `done` bytes.
     #[inline]
-    pub(super) fn store_reply(&mut self, bytes: &[u8]) -> Checked {
-        let buffer = self.payload.buffer()?;
-        let offset = self.done as usize;
-        match (converting(self.conversion.as_deref(), self.shape), self.shape.scalar) {
+    pub(super) fn store_reply(
+        &self,
+        buffer: &mut impl Buffer,
+        done: u64,
+        bytes: &[u8],
+    ) -> Checked<Result<(), Failure>> {
+        let offset = done as usize;
+        match (self.converting(), self.shape.scalar) {
             (Some((conversion, order)), _) => {
-                let first =
-                    self.done.checked_div(self.shape.element.into()).ok_or(Fault::Broken)?;
+                let first = done.checked_div(self.shape.element.into()).ok_or(Fault::Broken)?;
                 if conversion.unpack(bytes, order, buffer, first as usize).is_err() {
-                    self.failure = Some(Failure::DoesNotFit);
+                    return Ok(Err(Failure::DoesNotFit));
                 }
             }
             (None, Some(scalar)) if ByteOrder::NATIVE != ByteOrder::Little => {
@@ -236,6 +230,72 @@ impl<S: Storage> Op<S> {
                 }
             }
             (None, _) => buffer.write(offset, bytes),
+        }
+        Ok(Ok(()))
+    }
+}
+
+impl<S: Storage> Operations<S> {
+    #[inline]
+    pub(crate) fn post_access(
+        &mut self,
+        target: Target,
+        access: Access<S::Shared<Conversion>>,
+        source: Source<'_, S::Buffer>,
+        options: Options,
+    ) -> Result<Queued, Refused<S::Buffer>> {
+        let (verb, shape, conversion) = access.plan();
+        let (plan, element) =
+            (Plan { verb, shape, conversion: conversion.as_deref() }, usize::from(shape.element));
+        let checked = self.check_transmit(target.peer, &source).and_then(|_| match &source {
+            Source::Buffer(buffer) => plan.check(buffer, options, self.config.max_copy),
+            Source::Inject(bytes) => plan.check(&ReadOnly(bytes), options, self.config.max_copy),
+        });
+        let count = match checked {
+            Ok(count) => count as u64,
+            Err(error) => return Err(Refused { error, buffer: source.into_buffer() }),
+        };
+        let queued = self.queue_transmit(target.peer, Role::Access(verb), source, options, |op| {
+            op.flags.remove(Flags::ANNOUNCE);
+            (op.label, op.place, op.count) = (target.key.0, target.displacement, count);
+            op.len = count * (element * shape.operands(verb)) as u64;
+            op.wanted = if verb.returns_data() { count * element as u64 } else { 0 };
+            (op.shape, op.conversion) = (shape, conversion);
+        });
+        queued.map_err(Refused::from_fault)
+    }
+}
+
+impl<S: Storage> Op<S> {
+    #[inline]
+    pub(super) fn access_head(&self, verb: Verb, slot: u32) -> record::Access {
+        let plan = Plan { verb, shape: self.shape, conversion: self.conversion.as_deref() };
+        record::Access {
+            fields: plan.fields(slot, self.label, self.place, self.count),
+            data: self.data(),
+        }
+    }
+
+    /// Writes the part of the request that starts at `offset`.
+    #[inline]
+    pub(super) fn write_request(
+        &mut self,
+        chunks: &mut Chunks<S>,
+        offset: u64,
+        out: &mut [u8],
+    ) -> Checked {
+        let Role::Access(verb) = self.role else { return Err(Fault::Broken) };
+        let plan = Plan { verb, shape: self.shape, conversion: self.conversion.as_deref() };
+        plan.write_request(&chunks.open(&mut self.payload), self.count as usize, offset, out)
+    }
+
+    /// Stores the next part of the reply.
+    #[inline]
+    pub(super) fn store_reply(&mut self, bytes: &[u8]) -> Checked {
+        let Role::Access(verb) = self.role else { return Err(Fault::Broken) };
+        let plan = Plan { verb, shape: self.shape, conversion: self.conversion.as_deref() };
+        if let Err(failure) = plan.store_reply(self.payload.buffer()?, self.done, bytes)? {
+            self.failure = Some(failure);
         }
         Ok(())
     }

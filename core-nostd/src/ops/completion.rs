@@ -1,6 +1,6 @@
 //! How every operation ends.
 
-use super::op::{Flags, OpId, Role, Stage, Verb};
+use super::op::{Flags, Op, OpId, Role, Stage, Verb};
 use super::payload::Payload;
 use super::{Key, Operations, PeerId, Ticket};
 use crate::Failure;
@@ -97,6 +97,7 @@ impl<S: Storage> Operations<S> {
         }
         let succeeded = op.failure.is_none();
         match op.role {
+            _ if op.is_apart() => {}
             Role::Send => self.counters.sends.add(succeeded),
             Role::Access(Verb::Describe) | Role::Service(Verb::Describe) | Role::MultiBuffer => {}
             Role::Access(verb) if verb.returns_data() => self.counters.reads.add(succeeded),
@@ -115,6 +116,9 @@ impl<S: Storage> Operations<S> {
             return self.free_slot(id).map(drop);
         }
         op.stage = Stage::Complete;
+        if op.is_apart() {
+            return Ok(());
+        }
         let holder =
             if let Payload::Share { buffer, .. } = op.payload { Some(buffer) } else { None };
         self.completed.push(&mut self.slots, id)?;
@@ -129,6 +133,36 @@ impl<S: Storage> Operations<S> {
     #[inline]
     pub(crate) fn next_completion(&mut self) -> Checked<Option<Completion<S::Buffer>>> {
         let Some(id) = self.completed.pop(&mut self.slots)? else { return Ok(None) };
+        self.completion_of(id)
+    }
+
+    pub(crate) fn is_finished(&self, ticket: Ticket) -> bool {
+        self.redeem(ticket).is_none_or(|op| op.stage == Stage::Complete)
+    }
+
+    pub(crate) fn take_completion(
+        &mut self,
+        ticket: Ticket,
+    ) -> Checked<Option<Completion<S::Buffer>>> {
+        match self.redeem(ticket) {
+            Some(op) if op.is_apart() && op.stage == Stage::Complete => {
+                self.completion_of(ticket.slot)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub(crate) fn detach(&mut self, ticket: Ticket) -> Checked {
+        if self.take_completion(ticket)?.is_none() && self.redeem(ticket).is_some_and(Op::is_apart)
+        {
+            self.slots.at_mut(ticket.slot)?.flags.insert(Flags::SILENT);
+        }
+        Ok(())
+    }
+
+    /// Frees the slot of a complete operation that is in no queue.
+    #[inline(always)]
+    fn completion_of(&mut self, id: OpId) -> Checked<Option<Completion<S::Buffer>>> {
         let op = self.slots.at(id)?;
         let (kind, len) = match op.role {
             Role::Send => (Kind::Send, op.len),

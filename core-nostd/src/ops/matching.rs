@@ -82,8 +82,9 @@ impl<S: Storage> Matcher<S> {
         slots: &[Op<S>],
         peer: PeerId,
         tag: Option<u64>,
+        apart: bool,
     ) -> Checked<Option<OpId>> {
-        if tag.is_none() && self.directed == 0 {
+        if tag.is_none() && !apart && self.directed == 0 {
             return Ok(self.untagged.head());
         }
         let hashed = |count, peer| {
@@ -97,7 +98,7 @@ impl<S: Storage> Matcher<S> {
         };
         let mut first: Option<(OpId, u64)> = None;
         for list in lists {
-            let found = list.find(slots, |op| op.selector().accepts(Some(peer), tag))?;
+            let found = list.find(slots, |op| op.selector().accepts(Some(peer), tag, apart))?;
             if found.is_some_and(|(_, order)| first.is_none_or(|(_, earliest)| order < earliest)) {
                 first = found;
             }
@@ -123,7 +124,7 @@ impl<S: Storage> Matcher<S> {
         if self.arrivals.is_empty() {
             return Ok(None);
         }
-        let wanted = |op: &Op<S>| selector.accepts(op.peer, op.tag());
+        let wanted = |op: &Op<S>| selector.accepts(op.peer, op.tag(), op.is_apart());
         let found = if self.is_wildcard(selector) {
             self.arrivals.find(slots, wanted)
         } else {

@@ -5,6 +5,7 @@
 
 mod access;
 mod completion;
+mod direct;
 mod lanes;
 mod matching;
 mod multi;

@@ -98,6 +98,8 @@ bitflags! {
         const CUT_SHORT = 1 << 9;
         /// Counted in its peer's `awaited`: it cannot end without that peer.
         const BOUND = 1 << 10;
+        /// A library's: matched only by its like, not counted, and taken by its ticket.
+        const APART = 1 << 15;
     }
 }
 
@@ -230,7 +232,12 @@ impl<S: Storage> Op<S> {
 
     #[inline]
     pub(super) fn selector(&self) -> Selector {
-        Selector { peer: self.peer, tag: self.tag(), ignore: self.place }
+        Selector { peer: self.peer, tag: self.tag(), ignore: self.place, apart: self.is_apart() }
+    }
+
+    #[inline]
+    pub(super) fn is_apart(&self) -> bool {
+        self.flags.contains(Flags::APART)
     }
 
     #[inline]

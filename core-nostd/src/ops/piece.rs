@@ -46,7 +46,8 @@ impl<S: Storage> Operations<S> {
         if !matches!((op.role, op.stage, start), (Role::Send, Stage::Offered, 0)) {
             return self.write_other_piece(id, start, end, room);
         }
-        let mut head = Message { tag: op.tag(), data: op.data(), body: Body::Whole };
+        let mut head =
+            Message { tag: op.tag(), data: op.data(), body: Body::Whole, apart: op.is_apart() };
         if op.flags.contains(Flags::ANNOUNCE) {
             head.body = Body::Announced { len: op.len, slot: id.to_wire() };
         } else if end != op.len || op.len > room.len().saturating_sub(head.len()) as u64 {

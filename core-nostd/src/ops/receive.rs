@@ -38,7 +38,11 @@ impl<S: Storage> Operations<S> {
         options: Options,
     ) -> Result<Ticket, Refused<S::Buffer>> {
         let writable = buffer.is_writable().then_some(()).ok_or(Error::ReadOnly);
-        if let Err(error) = self.check_post(Pool::Receives, selector.peer).and(writable) {
+        let single = (role == Role::Receive || !selector.apart)
+            .then_some(())
+            .ok_or(Error::Unsupported("a multi-receive buffer cannot be apart"));
+        if let Err(error) = self.check_post(Pool::Receives, selector.peer).and(writable).and(single)
+        {
             return Err(Refused { error, buffer: Some(buffer) });
         }
         let slot =
@@ -46,6 +50,7 @@ impl<S: Storage> Operations<S> {
         let op = self.slots.at_mut(slot).map_err(Refused::from_fault)?;
         (op.peer, op.place, op.context) = (selector.peer, selector.ignore, options.context);
         op.flags = options.flags & Flags::QUIET;
+        op.flags.set(Flags::APART, selector.apart);
         op.set_tag(selector.tag);
         op.payload.fill(Payload::Buffer(buffer));
         Ok(Ticket { slot, order: op.order })
@@ -55,6 +60,10 @@ impl<S: Storage> Operations<S> {
     pub(super) fn list_receive(&mut self, id: OpId) -> Checked {
         if let Some(peer) = self.slots.at(id)?.peer {
             self.peers.at_mut(peer.slot)?.mentions += 1;
+            if self.slots.at(id)?.is_apart() {
+                self.bind(id)?;
+                self.wake(peer.slot)?;
+            }
         }
         // A refused message may be just what this receive is for.
         self.room_changed();
@@ -175,9 +184,14 @@ impl<S: Storage> Operations<S> {
         require(payload.len() as u64 <= if announced.is_some() { 0 } else { len })?;
         let envelope = Envelope { peer, tag: message.tag, data: message.data, len };
         let id = loop {
-            let Some(receive) = self.matcher.receive_for(&self.slots, peer, message.tag)? else {
+            let Some(receive) =
+                self.matcher.receive_for(&self.slots, peer, message.tag, message.apart)?
+            else {
                 match self.keep_early(envelope, announced.is_some())? {
-                    Ok(id) => break id,
+                    Ok(id) => {
+                        self.slots.at_mut(id)?.flags.set(Flags::APART, message.apart);
+                        break id;
+                    }
                     Err(verdict) => return Ok(Outcome::Refused(verdict)),
                 }
             };

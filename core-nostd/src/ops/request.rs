@@ -174,6 +174,15 @@ impl Options {
         self.with(Flags::MORE)
     }
 
+    /// Keeps a transmit apart from the application's, for a library that shares its endpoint. It is
+    /// not counted, and its completion is not queued, but waits for
+    /// [`take_completion`](crate::Endpoint::take_completion). Only [`Selector::apart`] matches such
+    /// a send.
+    #[inline]
+    pub const fn apart(self) -> Self {
+        self.with(Flags::APART)
+    }
+
     #[inline]
     pub(crate) const fn expects_more(&self) -> bool {
         self.flags.contains(Flags::MORE)
@@ -198,11 +207,12 @@ pub struct Selector {
     pub(super) peer: Option<PeerId>,
     pub(super) tag: Option<u64>,
     pub(super) ignore: u64,
+    pub(super) apart: bool,
 }
 
 impl Selector {
     /// Any untagged message.
-    pub const UNTAGGED: Self = Self { peer: None, tag: None, ignore: 0 };
+    pub const UNTAGGED: Self = Self { peer: None, tag: None, ignore: 0, apart: false };
 
     /// Any tagged message.
     pub const ANY_TAG: Self = Self::tag(0).ignoring(u64::MAX);
@@ -210,7 +220,13 @@ impl Selector {
     /// Messages with this tag.
     #[inline]
     pub const fn tag(tag: u64) -> Self {
-        Self { peer: None, tag: Some(tag), ignore: 0 }
+        Self { tag: Some(tag), ..Self::UNTAGGED }
+    }
+
+    /// Messages with this tag that `peer` sent [`apart`](Options::apart), which no other selector
+    /// takes. The receive is apart as well, and fails if the connection to `peer` ends.
+    pub const fn apart(peer: PeerId, tag: u64) -> Self {
+        Self { apart: true, ..Self::tag(tag).from(peer) }
     }
 
     /// The tag's bits that are set in `mask` may be anything.
@@ -226,12 +242,12 @@ impl Selector {
     }
 
     #[inline]
-    pub(super) fn accepts(&self, peer: Option<PeerId>, tag: Option<u64>) -> bool {
+    pub(super) fn accepts(&self, peer: Option<PeerId>, tag: Option<u64>, apart: bool) -> bool {
         let tag_matches = match (self.tag, tag) {
             (Some(wanted), Some(tag)) => (wanted ^ tag) & !self.ignore == 0,
             (wanted, tag) => wanted == tag,
         };
-        tag_matches && (self.peer.is_none() || self.peer == peer)
+        tag_matches && self.apart == apart && (self.peer.is_none() || self.peer == peer)
     }
 }
 

@@ -4,7 +4,7 @@ use super::op::{Flags, Op, OpId, Role, Shape, Stage, Verb};
 use super::peer::Verdict;
 use super::unpack::Outcome;
 use super::window::Window;
-use super::{Key, Operations, PeerId};
+use super::{Key, Operations, PeerId, WindowOptions};
 use crate::capabilities::{ATOMICS, LAYOUTS};
 use crate::element::{AtomicOp, Description, Layout, MAX_PACKED, Scalar};
 use crate::fault::{Checked, Fault, require};
@@ -14,12 +14,12 @@ use crate::{Buffer, Failure, Pool};
 
 /// An access that has passed every check.
 #[derive(Clone, Copy)]
-struct Grant {
-    verb: Verb,
-    shape: Shape,
+pub(super) struct Grant {
+    pub(super) verb: Verb,
+    pub(super) shape: Shape,
     /// Bytes into the window.
-    offset: usize,
-    count: u64,
+    pub(super) offset: usize,
+    pub(super) count: u64,
 }
 
 impl Grant {
@@ -35,12 +35,12 @@ impl Grant {
     }
 
     #[inline]
-    fn request_len(&self) -> u64 {
+    pub(super) fn request_len(&self) -> u64 {
         self.count * u64::from(self.shape.element) * self.shape.operands(self.verb) as u64
     }
 
     #[inline]
-    fn reply_len(&self) -> u64 {
+    pub(super) fn reply_len(&self) -> u64 {
         if self.verb.returns_data() { self.count * u64::from(self.shape.element) } else { 0 }
     }
 
@@ -53,10 +53,10 @@ impl Grant {
     }
 }
 
-impl<B: Buffer> Window<B> {
+impl WindowOptions {
     #[inline]
-    fn layout(&self, shape: Shape) -> Option<&Layout> {
-        self.options.layout.as_ref().filter(|_| LAYOUTS && shape.typed)
+    pub(super) fn layout_for(&self, shape: Shape) -> Option<&Layout> {
+        self.layout.as_ref().filter(|_| LAYOUTS && shape.typed)
     }
 
     #[inline]
@@ -64,7 +64,7 @@ impl<B: Buffer> Window<B> {
         let mut shape = Shape { typed: fields.layout.get() != 0, ..Shape::BYTES };
         if shape.typed {
             let layout =
-                self.layout(shape).filter(|layout| layout.fingerprint() == fields.layout.get());
+                self.layout_for(shape).filter(|layout| layout.fingerprint() == fields.layout.get());
             let missing = if LAYOUTS { Failure::WrongLayout } else { Failure::Unsupported };
             shape.element = layout.ok_or(missing)?.packed_size().get() as u16;
         }
@@ -72,7 +72,7 @@ impl<B: Buffer> Window<B> {
             let op = AtomicOp::from_code(fields.atomic)
                 .filter(|_| ATOMICS)
                 .ok_or(Failure::Unsupported)?;
-            let supported = if let Some(layout) = self.layout(shape) {
+            let supported = if let Some(layout) = self.layout_for(shape) {
                 layout.supports(op)
             } else {
                 let scalar = Scalar::from_code(fields.scalar).ok_or(Failure::Unsupported)?;
@@ -89,7 +89,12 @@ impl<B: Buffer> Window<B> {
 
     /// Turns a displacement and a count into bytes, by this window's unit, layout and size.
     #[inline]
-    fn grant(&self, verb: Verb, fields: &AccessFields) -> Result<Grant, Failure> {
+    pub(super) fn grant(
+        &self,
+        memory: &impl Buffer,
+        verb: Verb,
+        fields: &AccessFields,
+    ) -> Result<Grant, Failure> {
         if verb == Verb::Describe {
             return Ok(Grant {
                 verb,
@@ -99,15 +104,14 @@ impl<B: Buffer> Window<B> {
             });
         }
         let shape = self.shape_of(verb, fields)?;
-        let memory = self.memory.as_ref().ok_or(Failure::BadKey)?;
         let writes = shape.operands(verb) > 0;
-        if (writes && !self.options.writable) || (verb.returns_data() && !self.options.readable) {
+        if (writes && !self.writable) || (verb.returns_data() && !self.readable) {
             return Err(Failure::NoRight);
         }
-        let (layout, count) = (self.layout(shape), fields.count.get());
+        let (layout, count) = (self.layout_for(shape), fields.count.get());
         let extent =
             layout.map_or(count.checked_mul(shape.element.into()), |layout| layout.extent(count));
-        let offset = fields.displacement.get().checked_mul(self.options.unit_bytes().into());
+        let offset = fields.displacement.get().checked_mul(self.unit_bytes().into());
         let offset = offset.filter(|offset| {
             extent
                 .and_then(|extent| offset.checked_add(extent))
@@ -129,15 +133,15 @@ impl<B: Buffer> Window<B> {
     /// Carries out the part of a request that follows its first `done` bytes. Old values go to
     /// `fetched`.
     #[inline]
-    fn apply(
-        &mut self,
+    pub(super) fn apply(
+        &self,
+        memory: &mut impl Buffer,
         grant: &Grant,
         done: u64,
         payload: &[u8],
         fetched: &mut impl Buffer,
     ) -> Checked {
-        let Self { memory: Some(memory), options, .. } = self else { return Err(Fault::Broken) };
-        let layout = options.layout.as_ref().filter(|_| LAYOUTS && grant.shape.typed);
+        let layout = self.layout_for(grant.shape);
         let atomic = grant.shape.atomic.filter(|_| ATOMICS);
         if layout.is_none() && atomic.is_none() {
             memory.write(grant.offset + done as usize, payload);
@@ -165,7 +169,7 @@ impl<B: Buffer> Window<B> {
             match (layout, grant.shape.scalar) {
                 (Some(layout), _) => op.apply(layout, memory, offset, operand, second, old),
                 (None, Some(scalar)) => {
-                    op.apply_scalar(scalar, options.order, memory, offset, operand, second, old)
+                    op.apply_scalar(scalar, self.order, memory, offset, operand, second, old)
                 }
                 (None, None) => return Err(Fault::Broken),
             }
@@ -176,16 +180,10 @@ impl<B: Buffer> Window<B> {
 
     /// Makes the part of a read's reply that starts at `start`.
     #[inline]
-    pub(super) fn write_reply<S: Storage>(
-        &self,
-        service: &Op<S>,
-        start: u64,
-        out: &mut [u8],
-    ) -> Checked {
-        let (grant, memory) = (Grant::of(service)?, self.memory.as_ref().ok_or(Fault::Broken)?);
+    pub(super) fn reply(&self, memory: &impl Buffer, grant: &Grant, start: u64, out: &mut [u8]) {
         if grant.verb == Verb::Describe {
             self.write_description(memory.len(), start as usize, out);
-        } else if let Some(layout) = self.layout(grant.shape) {
+        } else if let Some(layout) = self.layout_for(grant.shape) {
             layout.gather(
                 memory,
                 grant.offset + start as usize / layout.packed_size() * layout.stride(),
@@ -194,13 +192,48 @@ impl<B: Buffer> Window<B> {
         } else {
             memory.read(grant.offset + start as usize, out);
         }
-        Ok(())
     }
 
     /// Out of line, to keep the description off the stack of every other reply.
     #[inline(never)]
     fn write_description(&self, size: usize, start: usize, out: &mut [u8]) {
-        self.options.describe(size).encode().read(start, out);
+        self.describe(size).encode().read(start, out);
+    }
+}
+
+impl<B: Buffer> Window<B> {
+    #[inline]
+    fn grant(&self, verb: Verb, fields: &AccessFields) -> Result<Grant, Failure> {
+        self.options.grant(self.memory.as_ref().ok_or(Failure::BadKey)?, verb, fields)
+    }
+
+    #[inline]
+    fn apply(
+        &mut self,
+        grant: &Grant,
+        done: u64,
+        payload: &[u8],
+        fetched: &mut impl Buffer,
+    ) -> Checked {
+        self.options.apply(
+            self.memory.as_mut().ok_or(Fault::Broken)?,
+            grant,
+            done,
+            payload,
+            fetched,
+        )
+    }
+
+    #[inline]
+    pub(super) fn write_reply<S: Storage>(
+        &self,
+        service: &Op<S>,
+        start: u64,
+        out: &mut [u8],
+    ) -> Checked {
+        let memory = self.memory.as_ref().ok_or(Fault::Broken)?;
+        self.options.reply(memory, &Grant::of(service)?, start, out);
+        Ok(())
     }
 }
 

@@ -13,7 +13,7 @@ impl<S: Storage> Operations<S> {
             .slots
             .iter()
             .enumerate()
-            .filter(|(_, op)| op.context == context && op.can_be_cancelled());
+            .filter(|(_, op)| op.context == context && !op.is_apart() && op.can_be_cancelled());
         cancellable
             .map(|(index, op)| Ticket { slot: Id::new(index), order: op.order })
             .min_by_key(|ticket| ticket.order)
@@ -106,6 +106,7 @@ impl<S: Storage> Operations<S> {
                 self.unlist_early(id)?;
                 self.finish(id)
             }
+            Stage::Posted => self.unlist_receive(id).and_then(|()| self.fail(id, why)),
             _ => self.fail(id, why),
         }
     }

@@ -23,6 +23,7 @@ mod flag {
     pub(super) const TAGGED: u8 = 2;
     pub(super) const PARTIAL: u8 = 4;
     pub(super) const ANNOUNCED: u8 = 8;
+    pub(super) const APART: u8 = 16;
     pub(super) const FAILED: u8 = 1;
 }
 
@@ -126,6 +127,8 @@ pub(crate) struct Message {
     pub(crate) tag: Option<u64>,
     pub(crate) data: Option<u64>,
     pub(crate) body: Body,
+    /// Only a receive that is apart takes it.
+    pub(crate) apart: bool,
 }
 
 /// How a message's bytes travel.
@@ -149,7 +152,9 @@ impl Head for Message {
             Body::Partial { .. } => flag::PARTIAL,
             Body::Announced { .. } => flag::ANNOUNCED,
         };
-        body | flag_if(self.tag.is_some(), flag::TAGGED) | flag_if(self.data.is_some(), flag::DATA)
+        body | flag_if(self.apart, flag::APART)
+            | flag_if(self.tag.is_some(), flag::TAGGED)
+            | flag_if(self.data.is_some(), flag::DATA)
     }
 
     #[inline]
@@ -182,7 +187,7 @@ impl Message {
     fn take(flags: u8, bytes: &mut &[u8]) -> Checked<Self> {
         let tag = take_if(flags & flag::TAGGED != 0, bytes)?;
         let data = take_if(flags & flag::DATA != 0, bytes)?;
-        let body = match flags & !(flag::TAGGED | flag::DATA) {
+        let body = match flags & !(flag::TAGGED | flag::DATA | flag::APART) {
             0 => Body::Whole,
             flag::PARTIAL => Body::Partial { len: take::<U64>(bytes)?.get() },
             flag::ANNOUNCED => {
@@ -190,7 +195,7 @@ impl Message {
             }
             _ => return Err(Fault::Violation),
         };
-        Ok(Self { tag, data, body })
+        Ok(Self { tag, data, body, apart: flags & flag::APART != 0 })
     }
 }
 
