@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use muslin_rig::{Bridge, Namespace, Privilege, Process};
 use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
@@ -18,6 +19,8 @@ use tempfile::NamedTempFile;
 
 const CLIENTS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Longer than an endpoint takes to close.
+const CLOSING: Duration = Duration::from_secs(3);
 
 /// Names the built example, to the run of this task that has the right to make namespaces.
 const BUILT: &str = "MUSLIN_DEMO_PROGRAM";
@@ -57,9 +60,18 @@ impl Task {
             return self.build_and_run_again();
         };
         let network = Network::new(self.link, program.into())?;
-        println!("A metadata server and {CLIENTS} clients, {network}. The file is {file:?}.");
-        network.run(&file, out.as_ref().map_or(Ok(None), Out::open)?.as_ref())?;
-        out.map_or(Ok(()), Out::keep)
+        let (mut stdout, size) = (io::stdout(), fs::metadata(&file)?.len());
+        writeln!(stdout, "A metadata server and {CLIENTS} clients, {network}.")?;
+        writeln!(stdout, "The server will pull {file:?}, of {size} bytes.")?;
+        let reports = network.run(&file, out.as_ref().map_or(Ok(None), Out::open)?.as_ref())?;
+        let kept = out.map(Out::keep).transpose()?;
+
+        for (number, report) in reports.iter().enumerate() {
+            let name = if number == 0 { "server".into() } else { format!("client {number}") };
+            report.lines().try_for_each(|line| writeln!(stdout, "{name:>8}: {line}"))?;
+        }
+        writeln!(stdout, "The digests agree{}.", kept.unwrap_or_default())?;
+        Ok(writeln!(stdout, "The source is in hosted-shim/examples/metadata/.")?)
     }
 
     /// Builds without privilege, and then takes what it needs.
@@ -150,17 +162,18 @@ impl Out {
         })
     }
 
-    fn keep(self) -> Result<()> {
-        match self {
-            Self::Original => println!("--out names the file itself, which is left as it is."),
-            Self::Stream(place) => println!("The copy went to {place:?}."),
+    /// Puts the copy in its place, and ends a sentence about it.
+    fn keep(self) -> Result<String> {
+        let place = match self {
+            Self::Original => return Ok("; --out is the file itself, which is untouched".into()),
+            Self::Stream(place) => place,
             Self::Staged(staged, place) => {
                 staged.as_file().sync_all()?;
                 staged.persist(&place).with_context(|| format!("cannot write {place:?}"))?;
-                println!("The copy is {place:?}.");
+                place
             }
-        }
-        Ok(())
+        };
+        Ok(format!(", and the copy went to {place:?}"))
     }
 }
 
@@ -182,7 +195,8 @@ impl Network {
         Ok(Self { program, bridge: Some(namespace.bridge("switch")?), namespace: Some(namespace) })
     }
 
-    fn run(&self, file: &Path, out: Option<&File>) -> Result<()> {
+    /// What the server printed, and then each client.
+    fn run(&self, file: &Path, out: Option<&File>) -> Result<Vec<String>> {
         let mut server = self.host(1);
         server.args(["server", "--clients", &CLIENTS.to_string()]);
         // By descriptor, since a name such as `/dev/stdout` means something else to the server.
@@ -191,18 +205,20 @@ impl Network {
         let greeting = server.stdout();
         let address = greeting.split_whitespace().last().context("the server has no address")?;
 
-        let mut processes = vec![server];
-        for (host, file) in (2..).zip(iter::once(Some(file)).chain([None; CLIENTS - 1])) {
+        let clients = (2..).zip(iter::once(Some(file)).chain([None; CLIENTS - 1]));
+        let clients = clients.map(|(host, file)| {
             let mut client = self.host(host);
             client.args(["client", address]).args(file);
-            processes.push(self.start(host, client)?);
+            self.start(host, client)
+        });
+        match clients.collect::<Result<_>>().and_then(finish) {
+            Ok(clients) => Ok([vec![server.finish(PATIENCE)?.stdout], clients].concat()),
+            // A server that fails takes its clients with it, and only it knows the cause.
+            Err(error) if server.exits_within(CLOSING)? => {
+                server.finish(PATIENCE).context("the server failed").and(Err(error))
+            }
+            Err(error) => Err(error),
         }
-        for (number, report) in finish(processes)?.iter().enumerate() {
-            let name = if number == 0 { "server".into() } else { format!("client {number}") };
-            report.lines().for_each(|line| println!("{name:>8}: {line}"));
-        }
-        println!("The digests agree. The source is in hosted-shim/examples/metadata/.");
-        Ok(())
     }
 
     /// The example, as the host with this number.

@@ -97,6 +97,14 @@ fn a_copy_onto_the_file_itself_loses_nothing() -> Result<()> {
 }
 
 #[test]
+fn a_full_disk_at_the_server_is_named_as_the_cause() -> Result<()> {
+    let output = demo(&[], tempdir()?.path(), &["--link=udp", "--out=/dev/full"])?;
+    assert!(output.stderr.contains("No space left"), "{}", output.stderr);
+    assert_eq!(output.status.code(), Some(1));
+    Ok(())
+}
+
+#[test]
 fn a_bad_call_names_its_cause_and_changes_nothing() -> Result<()> {
     let directory = tempdir()?;
     let (kept, secret) = (directory.path().join("kept"), directory.path().join("secret"));
