@@ -18,9 +18,12 @@
 //! ```
 
 mod endpoint;
+pub mod group;
 mod heap;
 pub mod link;
 mod memory;
+mod random;
+mod shareable;
 
 pub use endpoint::{Core, Endpoint, Guard, StartError, TimedOut};
 pub use heap::{Heap, HeapTable};
@@ -31,6 +34,7 @@ pub use muslin_core::{
     PeerState, Pool, Refused, RemoteCounts, Selector, Source, Target, Ticket, Traffic, Vector,
     WindowOptions, element, layout,
 };
+pub use shareable::{AllocateError, Atomic, SharedMemory};
 
 /// Compiles and runs the code in the README and the guide.
 #[cfg(doctest)]

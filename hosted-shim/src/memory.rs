@@ -7,6 +7,8 @@ use std::sync::Arc;
 use muslin_core::{Buffer, ReadOnly, Vector};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::SharedMemory;
+
 /// A type of which a `Vec` can be a buffer: any bytes are a valid value, and none is padding.
 pub trait Element: FromBytes + IntoBytes + Immutable + Send + Sync + 'static {}
 
@@ -30,9 +32,9 @@ impl<T: Element> Elements for Vec<T> {
 
 /// Memory that an operation or a window owns.
 ///
-/// It is made, without a copy, from a `Vec` of bytes or of any [`Element`]; from a [`Vector`] of
-/// parts; or, for sending only, from a `&'static str`, a `&'static [u8]` or an `Arc<[u8]>`. All of
-/// a `Vec`'s length is used, and none of its spare capacity.
+/// It is made, without a copy, from a `Vec` of bytes or of any [`Element`]; from [`SharedMemory`];
+/// from a [`Vector`] of parts; or, for sending only, from a `&'static str`, a `&'static [u8]` or an
+/// `Arc<[u8]>`. All of a `Vec`'s length is used, and none of its spare capacity.
 pub struct Memory(Kind);
 
 enum Kind {
@@ -41,6 +43,7 @@ enum Kind {
     Static(ReadOnly<&'static [u8]>),
     Counted(ReadOnly<Arc<[u8]>>),
     Parts(Box<Vector<Memory>>),
+    Shared(Box<SharedMemory>),
 }
 
 /// Evaluates `$call` with `$buffer` bound to the buffer inside. `$view` is how to see elements.
@@ -55,6 +58,7 @@ macro_rules! with_buffer {
             Kind::Static($buffer) => $call,
             Kind::Counted($buffer) => $call,
             Kind::Parts($buffer) => $call,
+            Kind::Shared($buffer) => $call,
         }
     };
     (& $memory:ident, $buffer:ident => $call:expr) => {
@@ -85,6 +89,14 @@ impl Memory {
     pub fn into_vector(self) -> Result<Vector<Self>, Self> {
         match self.0 {
             Kind::Parts(parts) => Ok(*parts),
+            other => Err(Self(other)),
+        }
+    }
+
+    /// Takes back the [`SharedMemory`] that it was made from, or hands itself back if it was not.
+    pub fn into_shared(self) -> Result<SharedMemory, Self> {
+        match self.0 {
+            Kind::Shared(memory) => Ok(*memory),
             other => Err(Self(other)),
         }
     }
@@ -157,6 +169,12 @@ impl From<Vector<Self>> for Memory {
     }
 }
 
+impl From<SharedMemory> for Memory {
+    fn from(memory: SharedMemory) -> Self {
+        Self(Kind::Shared(Box::new(memory)))
+    }
+}
+
 impl Buffer for Memory {
     #[inline]
     fn len(&self) -> usize {
@@ -191,6 +209,7 @@ impl Buffer for Memory {
             Kind::Static(bytes) => bytes.bytes(),
             Kind::Counted(bytes) => bytes.bytes(),
             Kind::Parts(parts) => parts.bytes(),
+            Kind::Shared(_) => None,
         }
     }
 
@@ -199,7 +218,7 @@ impl Buffer for Memory {
         match &mut self.0 {
             Kind::Bytes(bytes) => Some(bytes),
             Kind::Elements(elements) => Some(elements.as_mut_bytes()),
-            Kind::Static(_) | Kind::Counted(_) => None,
+            Kind::Static(_) | Kind::Counted(_) | Kind::Shared(_) => None,
             Kind::Parts(parts) => parts.bytes_mut(),
         }
     }

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muslin_core::{Buffer, Config, Error, Seed, Tables};
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use self::background::Background;
 pub use self::shared::Guard;
 use self::shared::Shared;
 pub use self::waiting::TimedOut;
 use crate::link::{AnyLink, LinkAddress, LinkSpec, OpenError, ParseError};
+use crate::random::random;
 use crate::{Heap, Memory};
 
 /// How long dropping an endpoint waits for its transmits to finish.
@@ -72,9 +72,7 @@ impl Endpoint {
 impl<B: Buffer + Send + 'static> Endpoint<B> {
     /// An endpoint on a link that is open already, with any configuration and buffer type.
     pub fn new(link: AnyLink, config: &Config) -> Result<Self, StartError> {
-        let mut entropy = [0; 16];
-        rustix::io::retry_on_intr(|| getrandom(&mut entropy, GetRandomFlags::empty()))
-            .map_err(io::Error::from)?;
+        let entropy = random()?;
         let core = Core::new(link, config, Tables::allocate(config)?, Seed::from_entropy(entropy))?;
         let shared = Arc::new(Shared::new(core)?);
         Ok(Self { background: Background::start(Arc::clone(&shared))?, shared })
