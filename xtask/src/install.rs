@@ -2,10 +2,12 @@
 
 use crate::setup;
 use crate::shell::Run;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, root};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+const HEADER: &str = "include/rdma/fi_ext_muslin.h";
 
 #[derive(clap::Args)]
 pub struct Task {
@@ -19,7 +21,7 @@ pub struct Task {
 
 impl Task {
     pub fn run(self) -> Result<()> {
-        let mut selection = vec!["--package", "muslin"];
+        let mut selection = vec!["--package", "muslin", "--package", "muslin-ofi"];
         if self.no_dpdk {
             selection.push("--no-default-features");
         } else {
@@ -27,7 +29,10 @@ impl Task {
         }
         let workspace = Workspace::load()?;
         workspace.build_release(&selection)?;
-        self.place(&workspace.release().join("muslin"), "bin/muslin", "755")
+        self.place(&workspace.release().join("muslin"), "bin/muslin", "755")?;
+        let provider = workspace.release().join("libmuslin_fi.so");
+        self.place(&provider, "lib/libfabric/libmuslin-fi.so", "755")?;
+        self.place(&root().join("hosted-shim/ofi").join(HEADER), HEADER, "644")
     }
 
     fn place(&self, source: &Path, under_prefix: &str, mode: &str) -> Result<()> {

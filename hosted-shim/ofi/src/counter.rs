@@ -1,0 +1,208 @@
+//! Counters, which are sums of what the cores count anyway, and so cost an operation nothing.
+
+use std::ffi::c_int;
+use std::sync::{Arc, Mutex};
+
+use muslin_hosted::{Count, Key};
+
+use crate::abi::*;
+use crate::boundary::{Handle, Header, Object, Out, close, contain, entries, held, required};
+use crate::domain::Domain;
+use crate::error::{Errno, ensure, known_flags};
+use crate::port::{Bell, Locked, Port, Topic, relax};
+use crate::wait::{Waitable, control};
+
+static FID_OPS: FidOps = table!(FidOps { close: close::<Counter>, control: control::<Counter> });
+static OPS: CounterOps = table!(CounterOps { read, readerr, add, set, wait, adderr, seterr });
+
+/// The events that a counter can be bound to.
+pub const EVENTS: u64 = FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+
+#[repr(C)]
+pub struct Counter {
+    header: Header<CounterFid>,
+    pub domain: Arc<Domain>,
+    tally: Mutex<Tally>,
+    bell: Arc<Bell>,
+}
+
+#[derive(Default)]
+struct Tally {
+    terms: Vec<Term>,
+    value: Count,
+    /// The value as the application last learnt it.
+    seen: Count,
+}
+
+/// Some events of one endpoint, or of one of its windows.
+struct Term {
+    port: Arc<Port>,
+    events: u64,
+    window: Option<Key>,
+    /// How many of them are in the counter's value.
+    counted: Count,
+}
+
+// SAFETY: it is `repr(C)`, and `open` starts its header with `Self::fid`.
+unsafe impl Object for Counter {
+    const CLASS: usize = FI_CLASS_CNTR;
+
+    fn ops() -> &'static FidOps {
+        &FID_OPS
+    }
+}
+
+impl Term {
+    /// Adds to `value` what has ended since the last time.
+    fn collect(&mut self, port: &Locked<'_>, value: &mut Count) {
+        let all = port.core.counters();
+        let Ok(remote) = self.window.map_or(Ok(all.remote), |key| port.core.window_counts(key))
+        else {
+            return;
+        };
+        let counts = [
+            (FI_SEND, all.sends),
+            (FI_RECV, all.receives),
+            (FI_WRITE, all.writes),
+            (FI_READ, all.reads),
+            (FI_REMOTE_WRITE, remote.writes),
+            (FI_REMOTE_READ, remote.reads),
+        ];
+        let mut now = Count::default();
+        for (_, count) in counts.iter().filter(|(event, _)| self.events & event != 0) {
+            now = Count { done: now.done + count.done, failed: now.failed + count.failed };
+        }
+        value.done = value.done.wrapping_add(now.done - self.counted.done);
+        value.failed = value.failed.wrapping_add(now.failed - self.counted.failed);
+        self.counted = now;
+    }
+}
+
+impl Counter {
+    /// Counts `events` of a port, or of one window in it, from now on.
+    pub fn attach(&self, port: &Arc<Port>, events: u64, window: Option<Key>) {
+        let mut term = Term { port: Arc::clone(port), events, window, counted: Count::default() };
+        if window.is_some() {
+            port.with(|port| term.collect(port, &mut Count::default()));
+        }
+        held(self.tally.lock()).terms.push(term);
+        self.wake();
+    }
+
+    /// Stops that, and keeps what was counted.
+    pub fn detach(&self, port: &Arc<Port>, window: Option<Key>) {
+        let Tally { terms, value, .. } = &mut *held(self.tally.lock());
+        for mut term in
+            terms.extract_if(.., |term| Arc::ptr_eq(&term.port, port) && term.window == window)
+        {
+            port.with(|port| term.collect(port, value));
+        }
+        self.bell.ring();
+    }
+
+    /// Makes progress, and gives `look` the value and what the application has seen of it.
+    fn current<T>(&self, look: impl FnOnce(&mut Count, &mut Count) -> T) -> T {
+        let mut tally = held(self.tally.lock());
+        let Tally { terms, value, seen } = &mut *tally;
+        let mut idle = !terms.is_empty();
+        for term in terms {
+            Arc::clone(&term.port).with(|port| {
+                idle &= port.poll();
+                term.collect(port, value);
+            });
+        }
+        idle &= value == seen;
+        let found = look(value, seen);
+        drop(tally);
+        relax(idle);
+        found
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Count, &mut Count)) -> crate::error::Result {
+        self.current(change);
+        self.wake();
+        Ok(())
+    }
+}
+
+impl Waitable for Counter {
+    fn bell(&self) -> &Arc<Bell> {
+        &self.bell
+    }
+
+    fn each_port(&self, mut visit: impl FnMut(&Arc<Port>, Topic)) {
+        held(self.tally.lock()).terms.iter().for_each(|term| visit(&term.port, Topic::Counts));
+    }
+
+    fn is_ready(&self) -> bool {
+        self.current(|value, seen| std::mem::replace(seen, *value) != *value)
+    }
+}
+
+entries! {
+    pub fn open(domain: Handle<Domain>, attr: Option<&CounterAttr>, out: Out<Handle<Counter>>, context: Context) {
+        let (attr, out) = (required(attr)?, required(out)?);
+        known_flags(attr.flags, 0)?;
+        ensure(attr.events == FI_CNTR_EVENTS_COMP, Errno::NOSYS)?;
+        let counter = Counter {
+            header: CounterFid { fid: Counter::fid(context), ops: &OPS }.into(),
+            domain: domain.share(),
+            tally: Mutex::default(),
+            bell: Arc::new(Bell::new(attr.wait_obj)?),
+        };
+        counter.publish(out);
+        Ok(())
+    }
+
+    fn add(counter: Handle<Counter>, amount: u64) {
+        counter.change(|value, _| value.done = value.done.wrapping_add(amount))
+    }
+
+    fn adderr(counter: Handle<Counter>, amount: u64) {
+        counter.change(|value, _| value.failed = value.failed.wrapping_add(amount))
+    }
+
+    fn set(counter: Handle<Counter>, to: u64) {
+        counter.change(|value, _| value.done = to)
+    }
+
+    fn seterr(counter: Handle<Counter>, to: u64) {
+        counter.change(|value, seen| {
+            value.failed = to;
+            seen.failed = seen.failed.min(to);
+        })
+    }
+
+    // Progress is automatic, so a failure may come just before the wait that it should end. Any
+    // that the application has not seen ends it.
+    fn wait(counter: Handle<Counter>, threshold: u64, timeout: c_int) {
+        let reached = |value: &mut Count, seen: &mut Count| {
+            seen.done = value.done;
+            if value.done >= threshold {
+                return Ok(());
+            }
+            let failed = std::mem::replace(&mut seen.failed, value.failed) != value.failed;
+            Err(if failed { Errno::AVAIL } else { Errno::AGAIN })
+        };
+        let waited = counter.block(timeout, || counter.current(reached));
+        waited.map_err(|errno| if errno == Errno::AGAIN { Errno::TIMEDOUT } else { errno })
+    }
+}
+
+extern "C" fn read(counter: Handle<Counter>) -> u64 {
+    contain(0, || {
+        counter.current(|value, seen| {
+            seen.done = value.done;
+            value.done
+        })
+    })
+}
+
+extern "C" fn readerr(counter: Handle<Counter>) -> u64 {
+    contain(0, || {
+        counter.current(|value, seen| {
+            seen.failed = value.failed;
+            value.failed
+        })
+    })
+}

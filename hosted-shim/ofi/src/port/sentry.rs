@@ -1,0 +1,176 @@
+//! A thread that waits on a port for callers who cannot: those that sleep on a descriptor, or on
+//! several ports at once. It starts with the first of them.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use muslin_hosted::{Core, Counters};
+use nix::sys::signal::{SigSet, SigmaskHow};
+use rustix::event::{EventfdFlags, eventfd};
+
+use super::{Port, Side, State};
+use crate::abi::{FI_WAIT_FD, FI_WAIT_NONE, FI_WAIT_UNSPEC, FI_WAIT_YIELD};
+use crate::boundary::held;
+use crate::error::{Errno, Result};
+use crate::memory::Memory;
+
+/// The wait object of a queue or a counter.
+pub struct Bell {
+    /// How often it has rung. It changes under `lock`.
+    rings: AtomicU64,
+    lock: Mutex<()>,
+    rung: Condvar,
+    descriptor: Option<OwnedFd>,
+}
+
+impl Bell {
+    /// A bell for an `fi_wait_obj`.
+    pub fn new(wait_object: u32) -> Result<Self> {
+        let descriptor = match wait_object {
+            FI_WAIT_NONE | FI_WAIT_UNSPEC | FI_WAIT_YIELD => None,
+            FI_WAIT_FD => Some(
+                eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+                    .map_err(io::Error::from)?,
+            ),
+            _ => {
+                return Err(Errno::NOSYS
+                    .because("the wait objects are FI_WAIT_UNSPEC, FI_WAIT_YIELD and FI_WAIT_FD"));
+            }
+        };
+        Ok(Self {
+            rings: AtomicU64::new(0),
+            lock: Mutex::new(()),
+            rung: Condvar::new(),
+            descriptor,
+        })
+    }
+
+    pub fn descriptor(&self) -> Option<RawFd> {
+        self.descriptor.as_ref().map(AsRawFd::as_raw_fd)
+    }
+
+    pub fn rings(&self) -> u64 {
+        self.rings.load(Ordering::SeqCst)
+    }
+
+    pub fn ring(&self) {
+        let _lock = held(self.lock.lock());
+        self.rings.fetch_add(1, Ordering::SeqCst);
+        self.rung.notify_all();
+        if let Some(descriptor) = &self.descriptor {
+            // It fails only if the count is full, and then it is readable anyway.
+            let _written = rustix::io::write(descriptor, &1u64.to_ne_bytes());
+        }
+    }
+
+    /// Makes the descriptor unreadable until the next ring.
+    pub fn silence(&self) {
+        if let Some(descriptor) = &self.descriptor {
+            let _was_silent = rustix::io::read(descriptor, &mut [0; 8]);
+        }
+    }
+
+    /// Sleeps until it has rung more than `rings` times, or the time is up.
+    pub fn wait(&self, rings: u64, timeout: Duration) {
+        drop(
+            self.rung
+                .wait_timeout_while(held(self.lock.lock()), timeout, |()| self.rings() == rings),
+        );
+    }
+}
+
+/// What of a port somebody waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Entries(Side),
+    Counts,
+}
+
+struct Watch {
+    bell: Arc<Bell>,
+    topic: Topic,
+    seen: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Sentry {
+    watches: Vec<Watch>,
+    thread: Option<JoinHandle<()>>,
+    dismissed: bool,
+}
+
+impl State {
+    /// A number that grows with each event on `topic`.
+    pub fn news(&mut self, core: &Core<Memory>, topic: Topic) -> u64 {
+        match topic {
+            Topic::Entries(side) => self.entries.queue(side).pushed,
+            Topic::Counts => {
+                let Counters { sends, receives, writes, reads, remote, .. } = *core.counters();
+                let counts = [sends, receives, writes, reads, remote.writes, remote.reads];
+                counts.iter().map(|count| count.done + count.failed).sum()
+            }
+        }
+    }
+}
+
+impl Port {
+    /// Rings `bell` once, when the news on `topic` is no longer `seen`.
+    pub fn watch(self: &Arc<Self>, bell: &Arc<Bell>, topic: Topic, seen: u64) -> io::Result<()> {
+        self.with(|port| {
+            let Sentry { watches, thread, dismissed } = &mut port.state.sentry;
+            match watches.iter_mut().find(|watch| Arc::ptr_eq(&watch.bell, bell)) {
+                Some(watch) => watch.seen = watch.seen.min(seen),
+                None => watches.push(Watch { bell: Arc::clone(bell), topic, seen }),
+            }
+            match thread {
+                Some(thread) => thread.thread().unpark(),
+                None if *dismissed => {}
+                None => *thread = Some(Arc::clone(self).start_sentry()?),
+            }
+            Ok(())
+        })
+    }
+
+    fn start_sentry(self: Arc<Self>) -> io::Result<JoinHandle<()>> {
+        // The thread inherits the mask, and so never takes a signal meant for the application.
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+        let thread =
+            thread::Builder::new().name("muslin-wait".into()).spawn(move || self.keep_watch());
+        mask.thread_set_mask()?;
+        thread
+    }
+
+    fn keep_watch(&self) {
+        let mut dismissed = false;
+        loop {
+            self.wait_until(Duration::MAX, |core, state| {
+                let mut watches = std::mem::take(&mut state.sentry.watches);
+                let has_news = |watch: &mut Watch| state.news(core, watch.topic) != watch.seen;
+                watches.extract_if(.., has_news).for_each(|watch| watch.bell.ring());
+                state.sentry.watches = watches;
+                dismissed = state.sentry.dismissed;
+                dismissed || state.sentry.watches.is_empty()
+            });
+            if dismissed {
+                return;
+            }
+            thread::park();
+        }
+    }
+
+    pub(super) fn dismiss_sentry(&self) {
+        let thread = self.with(|port| {
+            port.state.sentry.dismissed = true;
+            port.state.sentry.thread.take()
+        });
+        if let Some(thread) = thread {
+            thread.thread().unpark();
+            // A panic there has been printed already.
+            let _ended = thread.join();
+        }
+    }
+}
