@@ -106,6 +106,12 @@ impl Cluster {
         self[host].add_peer(address).unwrap_or_else(|error| panic!("host {host}: {error}"))
     }
 
+    /// Sets whether a host's completions are taken after each poll, and has it polled.
+    pub fn set_collecting(&mut self, host: usize, collects: bool) {
+        let host = &mut self.hosts[host];
+        (host.collects, host.was_called) = (collects, true);
+    }
+
     /// Ends a host without a word to its peers.
     pub fn kill(&mut self, host: usize) {
         self.check(host);

@@ -15,6 +15,25 @@ pub fn udp_payload(frame: &[u8]) -> Option<&[u8]> {
     udp_payload_range(frame).map(|range| &frame[range])
 }
 
+/// `frame` with its UDP payload as `change` leaves it, and lengths and checksums to match.
+pub fn with_udp_payload(frame: &[u8], change: impl FnOnce(&mut Vec<u8>)) -> Option<Vec<u8>> {
+    let range = udp_payload_range(frame)?;
+    let mut payload = frame[range.clone()].to_vec();
+    change(&mut payload);
+    let mut changed = [&frame[..range.start], &payload].concat();
+
+    let packet = &mut changed[packet_offset(frame)..];
+    let total_len = packet.len() as u16;
+    let mut ip = Ipv4Packet::new_unchecked(packet);
+    ip.set_total_len(total_len);
+    ip.fill_checksum();
+    let (source, destination) = (ip.src_addr().into(), ip.dst_addr().into());
+    let mut udp = UdpPacket::new_unchecked(ip.payload_mut());
+    udp.set_len((UDP_HEADER_LEN + payload.len()) as u16);
+    udp.fill_checksum(&source, &destination);
+    Some(changed)
+}
+
 pub(super) fn udp_payload_range(frame: &[u8]) -> Option<Range<usize>> {
     let start = packet_offset(frame);
     // Skipping a tag's length leaves the inner type where an untagged frame has its own.

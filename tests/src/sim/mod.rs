@@ -28,7 +28,7 @@ mod nic;
 mod switch;
 
 pub use faults::{Bottleneck, BurstLoss, Faults};
-pub use frame::udp_payload;
+pub use frame::{udp_payload, with_udp_payload};
 pub use network::Network;
 pub use nic::{NicSpec, SimNic};
 pub use switch::{Captured, Port, Stats, Transit};

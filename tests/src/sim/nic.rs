@@ -27,17 +27,22 @@ pub struct NicSpec {
     pub offloads_checksum: bool,
 }
 
+impl NicSpec {
+    /// The default, for use in constants.
+    pub const ROOMY: Self = Self {
+        mac: None,
+        max_frame: 1514,
+        receive_frames: 1024,
+        receive_burst: 32,
+        transmit_frames: 256,
+        transmit_burst: usize::MAX,
+        offloads_checksum: false,
+    };
+}
+
 impl Default for NicSpec {
     fn default() -> Self {
-        Self {
-            mac: None,
-            max_frame: 1514,
-            receive_frames: 1024,
-            receive_burst: 32,
-            transmit_frames: 256,
-            transmit_burst: usize::MAX,
-            offloads_checksum: false,
-        }
+        Self::ROOMY
     }
 }
 
