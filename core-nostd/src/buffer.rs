@@ -138,7 +138,8 @@ pub(crate) fn copy(to: &mut [u8], from: &[u8]) -> usize {
             to.first_chunk_mut::<8>().into_iter().for_each(|to| *to = *head);
             to.last_chunk_mut::<8>().into_iter().for_each(|to| *to = *tail);
         } else {
-            to.copy_from_slice(from);
+            // `copy_from_slice` would link a panic into firmware that is built for size.
+            let _same_length = zerocopy::IntoBytes::write_to(from, to);
         }
     }
     len

@@ -93,7 +93,7 @@ impl Config {
         services: 8,
         packets: 32,
         chunks: 8,
-        reorder_bytes: 6 << 10,
+        reorder_bytes: 3 << 10,
         max_copy: 256,
         max_eager: 16 << 10,
         alignment: 8,

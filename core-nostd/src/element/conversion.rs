@@ -61,7 +61,7 @@ pub struct Conversion {
 }
 
 /// Memory that lends no slice is converted through this many bytes of stack.
-const BLOCK: usize = 2 * MAX_PACKED;
+const BLOCK: usize = if cfg!(target_os = "none") { MAX_PACKED } else { 2 * MAX_PACKED };
 
 /// The elements that [`Conversion::check`] takes at once, so that they stay in the cache from one
 /// field to the next.
@@ -132,6 +132,7 @@ impl Conversion {
 
     /// Fills `out` with whole packed elements of the remote types, in byte order `order`, made
     /// from the local elements from index `first` on. They must have passed [`check`](Self::check).
+    #[inline(never)] // Its block would be on the stack under every other kind of record.
     pub fn pack(&self, buffer: &impl Buffer, first: usize, order: ByteOrder, out: &mut [u8]) {
         if self.same_types && order == self.local.order() {
             return self.local.gather(buffer, self.offset_of(first), out);

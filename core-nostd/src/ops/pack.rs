@@ -151,7 +151,7 @@ impl<S: Storage> Operations<S> {
     }
 
     /// Adds as much of what an operation has left as fits.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn add(&mut self, packer: &mut Packer<'_>, id: OpId) -> Checked<Progress> {
         let op = self.slots.at(id)?;
         let (start, end) = (op.done, op.end());

@@ -11,7 +11,7 @@ use crate::{Buffer, Failure};
 const MIN_PIECE: usize = 64;
 
 /// Writes `head` and returns the place for as much of `remaining` as fits, if enough does.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn begin<'a>(
     room: &mut &'a mut [u8],
     head: &impl Head,
@@ -34,7 +34,7 @@ fn begin<'a>(
 impl<S: Storage> Operations<S> {
     /// Writes a record with as much of the payload from `start` to `end` as fits, and returns how
     /// much that is, or none if no record fits.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn write_piece(
         &mut self,
         id: OpId,

@@ -284,6 +284,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
     }
 
     /// Sends a packet again. What no longer fits becomes a lost packet of its own, behind it.
+    #[inline(never)] // Or its frame would be under every new packet too.
     fn resend(
         &mut self,
         link: &mut impl Link,
