@@ -1,0 +1,13 @@
+//! What users of a fabric rely on, each as a story told through the core's public calls.
+
+mod capabilities;
+mod limits;
+mod matching;
+mod multi_receive;
+mod own_storage;
+mod peers;
+mod refusals;
+mod rma;
+mod strangers;
+mod support;
+mod wires;
