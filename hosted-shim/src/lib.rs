@@ -25,7 +25,7 @@ mod memory;
 mod random;
 mod shareable;
 
-pub use endpoint::{Core, Endpoint, Guard, StartError, TimedOut};
+pub use endpoint::{Core, Endpoint, Guard, RemoteWindowError, StartError, TimedOut, TypedWindow};
 pub use heap::{Heap, HeapTable};
 pub use memory::{Element, Memory};
 pub use muslin_core::{

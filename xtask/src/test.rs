@@ -30,6 +30,12 @@ const SUITES: &[Suite] = &[
         targets: &[muslin_emulator::TARGET],
         selection: &["--test", "firmware"],
     },
+    Suite {
+        name: "heterogeneous",
+        packages: &["gcc-powerpc-linux-gnu", "libc6-dev-powerpc-cross", "qemu-user"],
+        targets: &["powerpc-unknown-linux-gnu"],
+        selection: &["--test", "heterogeneous", "--test", "wire"],
+    },
 ];
 
 #[derive(clap::Args)]

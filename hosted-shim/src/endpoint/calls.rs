@@ -10,7 +10,7 @@ use muslin_core::{
 
 use super::Endpoint;
 
-type Posted<B> = Result<Ticket, Refused<B>>;
+pub(super) type Posted<B> = Result<Ticket, Refused<B>>;
 
 macro_rules! locked {
     ($(#[doc = $doc:literal] fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {

@@ -3,6 +3,7 @@
 mod background;
 mod calls;
 mod shared;
+mod typed;
 mod waiting;
 
 use std::io;
@@ -14,6 +15,7 @@ use muslin_core::{Buffer, Config, Error, Seed, Tables};
 use self::background::Background;
 pub use self::shared::Guard;
 use self::shared::Shared;
+pub use self::typed::{RemoteWindowError, TypedWindow};
 pub use self::waiting::TimedOut;
 use crate::link::{AnyLink, LinkAddress, LinkSpec, OpenError, ParseError};
 use crate::random::random;

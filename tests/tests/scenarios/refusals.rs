@@ -96,7 +96,7 @@ fn an_access_that_makes_no_sense_is_refused_before_anything_is_sent() {
     let with_data = Options::new(1).data(7);
     assert_refused(zeros(8), "remote data", |buffer| cluster[A].read(target, buffer, with_data));
     cluster.assert_idle(A);
-    assert_eq!(cluster.network.stats().sent, 0);
+    assert_eq!(cluster[A].traffic().datagrams_sent, 0);
 }
 
 #[test]
