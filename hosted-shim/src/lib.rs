@@ -39,4 +39,5 @@ pub use shareable::{AllocateError, Atomic, SharedMemory};
 /// Compiles and runs the code in the README and the guide.
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/guide.md"))]
+#[doc = include_str!("../../docs/unlike-machines.md")]
 struct Documents;
