@@ -40,7 +40,7 @@ impl Walk {
         if self.form != Form::Vector {
             return bytes.to_vec().into();
         }
-        let (half, last) = (bytes.len() / 2 | 1, bytes.len());
+        let (half, last) = ((bytes.len() / 2) | 1, bytes.len());
         Vector::from([0..1, 1..1, 1..half, half..last].map(|part| bytes[part].to_vec().into()))
             .into()
     }
@@ -330,7 +330,7 @@ fn result(op: AtomicOp, target: i64, operand: i64, second: i64) -> i64 {
         AtomicOp::CompareSwapLt => swap_if(second < target),
         AtomicOp::CompareSwapGe => swap_if(second >= target),
         AtomicOp::CompareSwapGt => swap_if(second > target),
-        AtomicOp::MaskedSwap => operand & second | target & !second,
+        AtomicOp::MaskedSwap => (operand & second) | (target & !second),
     }
 }
 
