@@ -129,7 +129,7 @@ impl<T: AsRef<[u8]>> Buffer for ReadOnly<T> {
 }
 
 /// Copies as much as both slices hold, and returns how much that was.
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(crate) fn copy(to: &mut [u8], from: &[u8]) -> usize {
     let len = to.len().min(from.len());
     if let (Some(to), Some(from)) = (to.get_mut(..len), from.get(..len)) {

@@ -10,7 +10,7 @@ use crate::{Buffer, Claim, Completion, Envelope, Error, Options, PeerId, Selecto
 
 impl<L: Link, S: Storage> Endpoint<L, S> {
     /// The general send, of which every other is a case.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn post_send(
         &mut self,
         peer: PeerId,

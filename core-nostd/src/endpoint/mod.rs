@@ -72,7 +72,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
     }
 
     /// Takes the oldest completion, which frees its operation's slot.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn next_completion(&mut self) -> Option<Completion<S::Buffer>> {
         let completion = self.transport.records.next_completion();
         self.counted(completion).ok().flatten()
@@ -156,7 +156,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
     /// How many operations have ended, and how.
     #[inline]
     pub fn counters(&self) -> &Counters {
-        &self.transport.records.counters
+        &self.transport.records.ledger.counters
     }
 
     /// What it has sent, received and dropped.
@@ -175,7 +175,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
     }
 
     /// Counts a broken invariant on its way to becoming an error.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn counted<T>(&mut self, outcome: Checked<T>) -> Result<T, Error> {
         outcome.map_err(|fault| {
             self.transport.count(Err(fault));
@@ -183,7 +183,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
         })
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn counted_refusal<T>(
         &mut self,
         outcome: Result<T, Refused<S::Buffer>>,
@@ -195,7 +195,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
     }
 
     /// An idle connection sends at once. A busy one leaves it to the next poll, which packs.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn launch(
         &mut self,
         peer: PeerId,

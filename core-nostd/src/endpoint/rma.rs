@@ -49,7 +49,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
 
     /// The general RMA or atomic operation, of which every other is a case. It completes once it
     /// has taken effect, or has been turned down with the window untouched.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn post_access(
         &mut self,
         target: Target,
@@ -62,7 +62,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
     }
 
     /// Any access with a buffer.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn access(
         &mut self,
         target: Target,

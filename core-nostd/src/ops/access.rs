@@ -236,7 +236,7 @@ impl Plan<'_> {
 }
 
 impl<S: Storage> Operations<S> {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn post_access(
         &mut self,
         target: Target,

@@ -4,7 +4,7 @@ use super::op::{Flags, Op, OpId, Role, Stage, Verb};
 use super::payload::Payload;
 use super::{Key, Operations, PeerId, Ticket};
 use crate::Failure;
-use crate::fault::{Checked, decrement};
+use crate::fault::Checked;
 use crate::storage::{Indexed, Storage};
 
 /// What a completion is for.
@@ -56,23 +56,17 @@ pub struct Completion<B> {
     pub data: Option<u64>,
     /// The operation's buffer, handed back. A multi-receive message or an inject has none.
     pub buffer: Option<B>,
-    holder: Holder,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Holder {
-    None,
-    MultiBuffer(Ticket),
-    Window(Key),
+    /// The slot of a message's multi-receive buffer.
+    holder: Option<OpId>,
+    /// That buffer's order, or a remote write's key. Sharing a field keeps a completion within
+    /// 128 bytes, which are moved without a call.
+    holder_name: u64,
 }
 
 impl<B> Completion<B> {
     /// The window that a [`Kind::RemoteWrite`] went to.
     pub fn window(&self) -> Option<Key> {
-        match self.holder {
-            Holder::Window(key) => Some(key),
-            _ => None,
-        }
+        (self.kind == Kind::RemoteWrite).then_some(Key(self.holder_name))
     }
 }
 
@@ -85,54 +79,34 @@ impl<S: Storage> Operations<S> {
     }
 
     /// Ends an operation that is in no queue: counts it, and reports or frees it.
-    #[inline]
     pub(super) fn finish(&mut self, id: OpId) -> Checked {
         self.unbind(id)?;
         let op = self.slots.at_mut(id)?;
-        if op.is_transmit() {
-            let exchange = &mut self.peers.at_mut(op.peer()?.slot)?.exchange;
-            decrement(&mut exchange.transmits)?;
-            decrement(&mut self.transmits)?;
-            exchange.withdraw(op)?;
-        }
-        let succeeded = op.failure.is_none();
         match op.role {
-            _ if op.is_apart() => {}
-            Role::Send => self.counters.sends.add(succeeded),
-            Role::Access(Verb::Describe) | Role::Service(Verb::Describe) | Role::MultiBuffer => {}
-            Role::Access(verb) if verb.returns_data() => self.counters.reads.add(succeeded),
-            Role::Access(_) => self.counters.writes.add(succeeded),
-            Role::Receive | Role::Arrival if op.flags.contains(Flags::SILENT) => {}
-            Role::Receive | Role::Arrival => self.counters.receives.add(succeeded),
-            Role::Service(verb) => {
-                self.counters.remote.add(verb.returns_data(), succeeded);
+            Role::Send | Role::Access(_) => {
+                self.peers.at_mut(op.peer()?.slot)?.exchange.end_transmit(op, &mut self.ledger)?;
+            }
+            Role::Service(verb) if verb != Verb::Describe => {
                 if let Some(window) = self.windows.serving(op) {
-                    window.counts.add(verb.returns_data(), succeeded);
+                    window.counts.add(verb.returns_data(), op.failure.is_none());
                 }
             }
-        }
-
-        if op.flags.contains(Flags::SILENT) || (succeeded && op.flags.contains(Flags::QUIET)) {
-            return self.free_slot(id).map(drop);
-        }
-        op.stage = Stage::Complete;
-        if op.is_apart() {
-            return Ok(());
+            _ => {}
         }
         let holder =
             if let Payload::Share { buffer, .. } = op.payload { Some(buffer) } else { None };
-        self.completed.push(&mut self.slots, id)?;
+        self.ledger.conclude(&mut self.slots, &mut self.chunks, id)?;
         holder.map_or(Ok(()), |buffer| self.on_landed(buffer))
     }
 
     #[inline]
     pub(crate) fn has_completion(&self) -> bool {
-        !self.completed.is_empty()
+        !self.ledger.completed.is_empty()
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn next_completion(&mut self) -> Checked<Option<Completion<S::Buffer>>> {
-        let Some(id) = self.completed.pop(&mut self.slots)? else { return Ok(None) };
+        let Some(id) = self.ledger.completed.pop(&mut self.slots)? else { return Ok(None) };
         self.completion_of(id)
     }
 
@@ -161,9 +135,9 @@ impl<S: Storage> Operations<S> {
     }
 
     /// Frees the slot of a complete operation that is in no queue.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn completion_of(&mut self, id: OpId) -> Checked<Option<Completion<S::Buffer>>> {
-        let op = self.slots.at(id)?;
+        let op = self.slots.at_mut(id)?;
         let (kind, len) = match op.role {
             Role::Send => (Kind::Send, op.len),
             Role::Receive => (Kind::Receive, op.wanted),
@@ -175,12 +149,10 @@ impl<S: Storage> Operations<S> {
             Role::Access(Verb::Fetch) => (Kind::Fetch, op.wanted),
             Role::Service(_) => (Kind::RemoteWrite, op.len),
         };
-        let (holder, offset) = match op.payload {
-            Payload::Share { buffer, offset, order } => {
-                (Holder::MultiBuffer(Ticket { slot: buffer, order }), offset)
-            }
-            _ if kind == Kind::RemoteWrite => (Holder::Window(Key(op.label)), op.place as usize),
-            _ => (Holder::None, 0),
+        let (holder, holder_name, offset) = match op.payload {
+            Payload::Share { buffer, offset, order } => (Some(buffer), order, offset),
+            _ if kind == Kind::RemoteWrite => (None, op.label, op.place as usize),
+            _ => (None, 0, 0),
         };
         let (len, overflow) = match op.failure {
             Some(Failure::Truncated) => (len, op.len.saturating_sub(op.wanted)),
@@ -198,14 +170,15 @@ impl<S: Storage> Operations<S> {
             tag: op.tag(),
             data: op.data().filter(|_| !op.is_transmit()),
             holder,
-            buffer: self.free_slot(id)?,
+            holder_name,
+            buffer: self.ledger.release(id, op, &mut self.chunks)?,
         }))
     }
 
     /// The multi-receive buffer that holds a completion's message, until it is handed back.
     #[inline]
     pub(crate) fn holder(&self, completion: &Completion<S::Buffer>) -> Option<&S::Buffer> {
-        let Holder::MultiBuffer(ticket) = completion.holder else { return None };
+        let ticket = Ticket { slot: completion.holder?, order: completion.holder_name };
         match &self.redeem(ticket)?.payload {
             Payload::Buffer(buffer) => Some(buffer),
             _ => None,

@@ -4,8 +4,9 @@
 //! acknowledgement. Once all of them are accounted for, and it has been invited if room was
 //! lacking, the sender resumes the lane from the refused one.
 
+use super::ledger::Ledger;
 use super::op::{Flags, Op, OpId, Role, Stage};
-use super::peer::{Exchange, MAX_ALLOWANCE, Outbound, Standing, Verdict};
+use super::peer::{Exchange, Lanes, MAX_ALLOWANCE, Outbound, Standing, Verdict};
 use super::{Manifest, Operations};
 use crate::config::INLINE_BYTES;
 use crate::fault::{Checked, Fault, decrement};
@@ -27,7 +28,7 @@ impl Outbound {
 
 impl Exchange {
     /// The transmit that may be sent now: the one posted first, unless it has to wait.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn next_offer<S: Storage>(
         &mut self,
         slots: &mut [Op<S>],
@@ -50,8 +51,7 @@ impl Exchange {
             let fenced = op.flags.contains(Flags::FENCE)
                 || (op.flags.contains(Flags::BEHIND_FENCE) && self.fences > 0);
             let behind_message = message_first || !self.outbound.messages.returned.is_empty();
-            let in_turn = !(fenced && behind_message)
-                && self.reads < if op.is_plain_read() { u16::MAX } else { 1 };
+            let in_turn = !(fenced && behind_message) && !self.awaits_reads(op);
             if self.may_send(Lane::Accesses, op, in_turn) {
                 return Ok(Some((Lane::Accesses, id)));
             }
@@ -59,7 +59,7 @@ impl Exchange {
         Ok(None)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn may_send<S: Storage>(&mut self, lane: Lane, op: &mut Op<S>, in_turn: bool) -> bool {
         let lane = self.outbound.of(lane);
         if op.flags.contains(Flags::STARTED) {
@@ -72,22 +72,54 @@ impl Exchange {
             && (!op.flags.contains(Flags::FENCE) || self.started == 0)
     }
 
-    /// Notes that a piece of a transmit has been sent.
     #[inline]
-    pub(super) fn start<S: Storage>(&mut self, op: &mut Op<S>) -> Checked {
+    fn awaits_reads<S: Storage>(&self, access: &Op<S>) -> bool {
+        self.reads >= if access.is_plain_read() { u16::MAX } else { 1 }
+    }
+
+    /// Whether `lane` alone has anything to send, and nothing has been refused. Its transmits then
+    /// go in a run, for as long as [`may_follow`](Self::may_follow) allows.
+    #[inline]
+    pub(super) fn is_uncontested(&self, lane: Lane) -> bool {
+        let Lanes { messages, accesses } = &self.outbound;
+        let other = if lane == Lane::Messages { accesses } else { messages };
+        other.queue.is_empty() && messages.is_open() && accesses.is_open()
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn may_follow<S: Storage>(&mut self, lane: Lane, op: &mut Op<S>) -> bool {
+        let in_turn = lane == Lane::Messages || !self.awaits_reads(op);
+        self.may_send(lane, op, in_turn)
+    }
+
+    /// Notes that a piece of a transmit has been sent.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn start<S: Storage>(&mut self, lane: Lane, op: &mut Op<S>) -> Checked {
         if !op.flags.contains(Flags::STARTED) {
             self.lift_fence(op)?;
             op.flags.insert(Flags::STARTED);
-            self.outbound.of(op.lane()).in_flight += 1;
+            self.outbound.of(lane).in_flight += 1;
             self.started += 1;
-            self.reads += u16::from(op.is_plain_read());
+            self.reads += u16::from(lane == Lane::Accesses && op.is_plain_read());
         }
         Ok(())
     }
 
-    /// Stops counting a transmit that has ended or been refused.
-    #[inline]
-    pub(super) fn withdraw<S: Storage>(&mut self, op: &mut Op<S>) -> Checked {
+    /// Stops counting a transmit that has ended.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn end_transmit<S: Storage>(
+        &mut self,
+        op: &mut Op<S>,
+        ledger: &mut Ledger,
+    ) -> Checked {
+        decrement(&mut self.transmits)?;
+        decrement(&mut ledger.transmits)?;
+        self.withdraw(op)
+    }
+
+    /// Stops counting a transmit as started.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn withdraw<S: Storage>(&mut self, op: &mut Op<S>) -> Checked {
         if !op.flags.contains(Flags::STARTED) {
             return self.lift_fence(op);
         }
@@ -125,42 +157,17 @@ impl Exchange {
 }
 
 impl<S: Storage> Operations<S> {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn on_delivered(
         &mut self,
         peer: PeerIndex,
         manifest: Manifest,
         receipt: Receipt,
     ) -> Checked {
-        let mut cursor = manifest.first;
-        for _ in 0..manifest.count {
-            let id = cursor.ok_or(Fault::Broken)?;
-            let op = self.slots.at_mut(id)?;
-            cursor = op.links.next;
-            op.done = 0;
-            let next_stage = match op.stage {
-                Stage::Offered => {
-                    let standing = Standing::read(receipt, op.lane());
-                    let outbound = self.peers.at_mut(peer)?.exchange.outbound.of(op.lane());
-                    if !standing.is_open() && standing.accepted == outbound.accepted {
-                        self.on_refused(peer, id, standing.verdict)?;
-                        continue;
-                    }
-                    decrement(&mut outbound.in_flight)?;
-                    outbound.accepted = outbound.accepted.wrapping_add(1);
-                    outbound.allowance = (outbound.allowance + 1).min(MAX_ALLOWANCE);
-                    match op.role {
-                        Role::Access(verb) if verb.returns_data() => Some(Stage::AwaitingData),
-                        _ => op.flags.contains(Flags::ANNOUNCE).then_some(Stage::AwaitingPull),
-                    }
-                }
-                Stage::Pulling => (op.wanted > 0).then_some(Stage::AwaitingData),
-                Stage::Streaming => None,
-                _ => return Err(Fault::Broken),
-            };
-            match next_stage {
-                Some(stage) => op.stage = stage,
-                None => self.finish(id)?,
+        let (mut cursor, mut left) = (manifest.first, manifest.count);
+        while left > 0 {
+            if let Some(id) = self.accept_run(peer, &mut cursor, &mut left, receipt)? {
+                self.on_other_delivered(peer, id, receipt)?;
             }
         }
         if let Some(id) = manifest.unfinished {
@@ -171,9 +178,62 @@ impl<S: Storage> Operations<S> {
                     .at_mut(peer)?
                     .exchange
                     .outbound
-                    .of(op.lane())
-                    .hear(Standing::read(receipt, op.lane()).verdict);
+                    .of(op.role.lane())
+                    .hear(Standing::read(receipt, op.role.lane()).verdict);
             }
+        }
+        Ok(())
+    }
+
+    /// Moves the transmits from `cursor` on to their next stage, while they were accepted. Returns
+    /// the operation at which that stopped, which it has stepped over.
+    #[inline(never)]
+    fn accept_run(
+        &mut self,
+        peer: PeerIndex,
+        cursor: &mut Option<OpId>,
+        left: &mut u16,
+        receipt: Receipt,
+    ) -> Checked<Option<OpId>> {
+        let (slots, exchange) = (&mut *self.slots, &mut self.peers.at_mut(peer)?.exchange);
+        let any_closed = Lane::BOTH.iter().any(|&lane| !Standing::read(receipt, lane).is_open());
+        while *left > 0 {
+            let id = cursor.ok_or(Fault::Broken)?;
+            let op = slots.at_mut(id)?;
+            (*cursor, *left, op.done) = (op.links.next, *left - 1, 0);
+            let outbound = exchange.outbound.of(op.role.lane());
+            let refuses =
+                |standing: Standing| !standing.is_open() && standing.accepted == outbound.accepted;
+            if op.stage != Stage::Offered
+                || (any_closed && refuses(Standing::read(receipt, op.role.lane())))
+            {
+                return Ok(Some(id));
+            }
+            decrement(&mut outbound.in_flight)?;
+            outbound.accepted = outbound.accepted.wrapping_add(1);
+            outbound.allowance = (outbound.allowance + 1).min(MAX_ALLOWANCE);
+            match op.role {
+                Role::Access(verb) if verb.returns_data() => op.stage = Stage::AwaitingData,
+                _ if op.flags.contains(Flags::ANNOUNCE) => op.stage = Stage::AwaitingPull,
+                _ => {
+                    exchange.end_transmit(op, &mut self.ledger)?;
+                    self.ledger.conclude(slots, &mut self.chunks, id)?;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn on_other_delivered(&mut self, peer: PeerIndex, id: OpId, receipt: Receipt) -> Checked {
+        let op = self.slots.at_mut(id)?;
+        match op.stage {
+            Stage::Offered => {
+                let verdict = Standing::read(receipt, op.role.lane()).verdict;
+                return self.on_refused(peer, id, verdict);
+            }
+            Stage::Pulling if op.wanted > 0 => op.stage = Stage::AwaitingData,
+            Stage::Pulling | Stage::Streaming => self.finish(id)?,
+            _ => return Err(Fault::Broken),
         }
         Ok(())
     }
@@ -181,7 +241,7 @@ impl<S: Storage> Operations<S> {
     #[cold]
     fn on_refused(&mut self, peer: PeerIndex, id: OpId, verdict: Verdict) -> Checked {
         let op = self.slots.at_mut(id)?;
-        let lane = op.lane();
+        let lane = op.role.lane();
         let exchange = &mut self.peers.at_mut(peer)?.exchange;
         exchange.withdraw(op)?;
         let outbound = exchange.outbound.of(lane);

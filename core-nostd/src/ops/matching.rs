@@ -76,7 +76,7 @@ impl<S: Storage> Matcher<S> {
     }
 
     /// The receive posted first of those that take this message.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn receive_for(
         &self,
         slots: &[Op<S>],
@@ -87,6 +87,16 @@ impl<S: Storage> Matcher<S> {
         if tag.is_none() && !apart && self.directed == 0 {
             return Ok(self.untagged.head());
         }
+        self.search_receives(slots, peer, tag, apart)
+    }
+
+    fn search_receives(
+        &self,
+        slots: &[Op<S>],
+        peer: PeerId,
+        tag: Option<u64>,
+        apart: bool,
+    ) -> Checked<Option<OpId>> {
         let hashed = |count, peer| {
             if count > 0 { self.posted.head(self.hash(tag, peer)) } else { Ring::default() }
         };

@@ -1,12 +1,14 @@
 //! Messages, matching, multi-receive, RMA and atomics, over a transport that loses nothing.
 //!
 //! Operations become records in `pack`, and are told their fate in `lanes`. Records become
-//! effects in `unpack`, `receive` and `service`. Every operation ends in `completion`.
+//! effects in `unpack`, `arrival` and `service`. Every operation ends in `completion`.
 
 mod access;
+mod arrival;
 mod completion;
 mod direct;
 mod lanes;
+mod ledger;
 mod matching;
 mod multi;
 mod op;
@@ -36,16 +38,17 @@ pub(crate) use transmit::Queued;
 pub use window::WindowOptions;
 pub(crate) use window::{Window, WindowId};
 
+use self::ledger::Ledger;
 use self::matching::Matcher;
-use self::op::{Flags, OpId, Ops, Role, Stage};
+use self::op::{Flags, OpId, Stage};
 use self::payload::Chunks;
 use self::window::Windows;
 use crate::fault::{Checked, Fault, decrement};
 use crate::secret::Secret;
-use crate::storage::{Buckets, Indexed, PeerIndex, Peers, Queue, Slab, Storage, Table};
+use crate::storage::{Buckets, Indexed, PeerIndex, Peers, Queue, Storage, Table};
 use crate::transport::{Interest, Packed, Records};
 use crate::wire::datagram::Receipt;
-use crate::{Config, Counters, Error, Failure, Pool};
+use crate::{Config, Error, Failure, Pool};
 
 /// The operations' share of an endpoint's tables.
 pub(crate) struct OperationTables<S: Storage> {
@@ -60,17 +63,13 @@ pub(crate) struct OperationTables<S: Storage> {
 
 pub(crate) struct Operations<S: Storage> {
     pub(crate) config: Config,
-    pub(crate) counters: Counters,
+    pub(crate) ledger: Ledger,
     pub(crate) windows: Windows<S>,
     pub(crate) closing: bool,
 
-    /// One slab serves all five pools of operations; `vacant` keeps each to its share.
-    slots: Slab<S, Ops, Op<S>>,
-    vacant: [usize; 5],
-    next_order: u64,
+    slots: S::Table<Op<S>>,
     chunks: Chunks<S>,
     matcher: Matcher<S>,
-    completed: Queue<Ops>,
 
     peers: S::Table<Peer>,
     /// Peers with something new to send.
@@ -80,8 +79,6 @@ pub(crate) struct Operations<S: Storage> {
     refused: Queue<Peers, 1>,
     refused_count: usize,
     invitations_owed: usize,
-    /// Unfinished transmits to all peers.
-    transmits: usize,
 }
 
 impl<S: Storage> Operations<S> {
@@ -90,26 +87,17 @@ impl<S: Storage> Operations<S> {
         let early = Buckets::new(tables.early, secret.draw());
         Self {
             config: *config,
-            counters: Counters::default(),
+            ledger: Ledger::new(config),
             closing: false,
-            slots: Slab::new(tables.slots),
-            vacant: [
-                config.transmits,
-                config.receives,
-                config.early,
-                config.events,
-                config.services,
-            ],
-            next_order: 0,
+            slots: tables.slots,
             chunks: Chunks::new(tables.chunks),
             matcher: Matcher::new(posted, early, config.hashed_tag_bits),
-            completed: Queue::default(),
+
             peers: tables.peers,
             woken: Queue::default(),
             refused: Queue::default(),
             refused_count: 0,
             invitations_owed: 0,
-            transmits: 0,
             windows: Windows::new(tables.windows, tables.keys, secret),
         }
     }
@@ -117,38 +105,16 @@ impl<S: Storage> Operations<S> {
     /// The free slots of any pool but that of peers, which is the transport's.
     #[inline]
     pub(crate) fn vacant(&self, pool: Pool) -> usize {
-        match (self.vacant.get(pool as usize), pool) {
-            (Some(vacant), _) => *vacant,
+        match (self.ledger.vacant(pool), pool) {
+            (Some(vacant), _) => vacant,
             (None, Pool::Windows) => self.windows.vacant(),
             (None, _) => self.chunks.vacant(),
         }
     }
 
-    /// Takes a slot from a pool that has one.
-    #[inline]
-    fn take_slot(&mut self, pool: Pool, role: Role, stage: Stage) -> Checked<OpId> {
-        decrement(self.vacant.get_mut(pool as usize).ok_or(Fault::Broken)?)?;
-        self.next_order += 1;
-        let (id, op) = self.slots.take()?;
-        // A vacant slot owns nothing, so there is nothing to drop.
-        core::mem::forget(core::mem::replace(
-            op,
-            Op { pool, role, stage, order: self.next_order, ..Op::default() },
-        ));
-        Ok(id)
-    }
-
     /// Frees a slot, and returns the application's buffer if it held one.
-    #[inline]
     fn free_slot(&mut self, id: OpId) -> Checked<Option<S::Buffer>> {
-        let op = self.slots.at_mut(id)?;
-        op.stage = Stage::Vacant;
-        op.conversion = None;
-        *self.vacant.get_mut(op.pool as usize).ok_or(Fault::Broken)? += 1;
-        let buffer = self.chunks.release(op.payload.take())?;
-        self.slots.release(id)?;
-        self.room_changed();
-        Ok(buffer)
+        self.ledger.release(id, self.slots.at_mut(id)?, &mut self.chunks)
     }
 
     /// The slot of an operation that has not been freed.
@@ -160,7 +126,7 @@ impl<S: Storage> Operations<S> {
     }
 
     /// The checks that every post starts with.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn check_post(&self, pool: Pool, peer: Option<PeerId>) -> Result<(), Error> {
         if self.closing {
             Err(Error::Closing)
@@ -189,7 +155,7 @@ impl<S: Storage> Operations<S> {
     pub(crate) fn set_trusted(&mut self, peer: PeerIndex, trusted: bool) -> Checked {
         self.peers.at_mut(peer)?.trusted = trusted;
         // A stranger's quota may have been what held it back.
-        self.room_changed();
+        self.ledger.room_changed = true;
         Ok(())
     }
 
@@ -200,13 +166,17 @@ impl<S: Storage> Operations<S> {
 
     /// Unfinished transmits to one peer, or to all.
     pub(crate) fn transmits(&self, peer: Option<PeerIndex>) -> Checked<usize> {
-        peer.map_or(Ok(self.transmits), |peer| Ok(self.peers.at(peer)?.exchange.transmits as usize))
+        peer.map_or(Ok(self.ledger.transmits), |peer| {
+            Ok(self.peers.at(peer)?.exchange.transmits as usize)
+        })
     }
 
     /// Whether the transport has something to collect.
     #[inline]
     pub(crate) fn needs_poll(&self) -> bool {
-        !self.woken.is_empty() || self.invitations_owed > 0
+        !self.woken.is_empty()
+            || self.invitations_owed > 0
+            || (self.ledger.room_changed && self.refused_count > 0)
     }
 
     /// Tells the transport to ask for this peer's records. True if it had not been told yet.

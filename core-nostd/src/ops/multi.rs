@@ -1,6 +1,6 @@
 //! Multi-receive: carving aligned places for many messages out of one buffer.
 
-use super::op::{Op, OpId, Role, Stage};
+use super::op::{Flags, Op, OpId, Role, Stage};
 use super::payload::Payload;
 use super::{Envelope, Operations, Options, Selector, Ticket};
 use crate::fault::{Checked, Fault, decrement};
@@ -11,13 +11,15 @@ use crate::{Buffer, Error, Refused};
 pub(super) struct Share {
     buffer: Ticket,
     context: u64,
-    offset: usize,
-    len: usize,
+    pub(super) offset: usize,
+    pub(super) len: usize,
+    /// The buffer must be retired once this message is in hand.
+    pub(super) is_last: bool,
 }
 
 impl Share {
     /// `op` holds no payload.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn give_to<S: Storage>(&self, op: &mut Op<S>, envelope: Envelope) {
         op.context = self.context;
         op.payload.fill(Payload::Share {
@@ -29,10 +31,28 @@ impl Share {
     }
 }
 
-/// The first offset from `offset` on whose address is aligned.
-#[inline]
-fn align(base: usize, offset: usize, alignment: usize) -> usize {
-    offset + (base.wrapping_add(offset).wrapping_neg() & alignment.wrapping_sub(1))
+impl<S: Storage> Op<S> {
+    /// Takes the next place in this multi-receive buffer for a message of `len` bytes, unless the
+    /// message would do better in an empty buffer.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn carve(&mut self, id: OpId, len: u64) -> Option<Share> {
+        let Self { len: capacity, wanted: offset, data: alignment, count: min_free, .. } = *self;
+        let free = capacity - offset;
+        if len > free && self.flags.contains(Flags::STARTED) {
+            return None;
+        }
+        let len = len.min(free);
+        self.flags |= if len > 0 { Flags::STARTED } else { Flags::empty() };
+        self.done = offset + len;
+        self.wanted = self.done + (len.wrapping_neg() & (alignment - 1));
+        Some(Share {
+            buffer: Ticket { slot: id, order: self.order },
+            context: self.context,
+            offset: offset as usize,
+            len: len as usize,
+            is_last: capacity.saturating_sub(self.wanted) < min_free,
+        })
+    }
 }
 
 impl<S: Storage> Operations<S> {
@@ -58,60 +78,34 @@ impl<S: Storage> Operations<S> {
 
     fn start_multi(&mut self, id: OpId, selector: Selector, min_free: usize) -> Result<(), Error> {
         let op = self.slots.at_mut(id)?;
-        let buffer = op.payload.buffer()?;
-        let needed =
-            align(buffer.address().ok_or(Error::NotContiguous)?, 0, self.config.alignment) + 1;
-        if buffer.len() < needed {
-            return Err(Error::BufferTooSmall { len: buffer.len(), needed });
+        let (buffer, alignment) = (op.payload.buffer()?, self.config.alignment);
+        let padding =
+            buffer.address().ok_or(Error::NotContiguous)?.wrapping_neg() & (alignment - 1);
+        if buffer.len() <= padding {
+            return Err(Error::BufferTooSmall { len: buffer.len(), needed: padding + 1 });
         }
-        (op.data, op.count) = (self.config.alignment as u64, min_free.max(1) as u64);
+        (op.len, op.wanted) = (buffer.len() as u64, padding as u64);
+        (op.data, op.count) = (alignment as u64, min_free.max(1) as u64);
         self.list_receive(id)?;
 
-        while self.slots.at(id)?.stage == Stage::Posted
-            && let Some(early) = self.matcher.early_for(&self.slots, &selector)?
-            && let Some(share) = self.carve(id, self.slots.at(early)?.len)?
-        {
-            self.unlist_early(early)?;
+        while let Some(early) = self.matcher.early_for(&self.slots, &selector)? {
             let [op, holder] = self
                 .slots
                 .get_disjoint_mut([early.index(), id.index()])
                 .map_err(|_| Fault::Broken)?;
+            let Some(share) = holder.carve(id, op.len) else { return Ok(self.retire(id)?) };
             let (kept, arrived) = (op.payload.take(), op.done.min(share.len as u64) as usize);
             self.chunks.copy_out(&kept, arrived, holder.payload.buffer()?, share.offset)?;
             self.chunks.release(kept)?;
             share.give_to(op, op.envelope()?);
+            self.unlist_early(early)?;
+            self.hold(id)?;
             self.proceed(early)?;
+            if share.is_last {
+                return Ok(self.retire(id)?);
+            }
         }
         Ok(())
-    }
-
-    /// Takes the next place in a buffer for a message of `len` bytes. If the message would do
-    /// better in an empty buffer, retires this one instead.
-    #[inline]
-    pub(super) fn carve(&mut self, id: OpId, len: u64) -> Checked<Option<Share>> {
-        let op = self.slots.at_mut(id)?;
-        let (alignment, min_free) = (op.data as usize, op.count as usize);
-        let buffer = op.payload.buffer()?;
-        let (base, capacity) = (buffer.address().ok_or(Fault::Broken)?, buffer.len());
-        let offset = align(base, op.done as usize, alignment);
-        let free = capacity.checked_sub(offset).ok_or(Fault::Broken)?;
-        if len > free as u64 && offset > align(base, 0, alignment) {
-            self.retire(id)?;
-            return Ok(None);
-        }
-        let len = len.min(free as u64) as usize;
-        op.done = (offset + len) as u64;
-        op.counterpart += 1;
-        let share = Share {
-            buffer: Ticket { slot: id, order: op.order },
-            context: op.context,
-            offset,
-            len,
-        };
-        if capacity.saturating_sub(align(base, offset + len, alignment)) < min_free {
-            self.retire(id)?;
-        }
-        Ok(Some(share))
     }
 
     /// Stops a buffer from taking messages. It is released once those that it took have landed.
@@ -121,20 +115,20 @@ impl<S: Storage> Operations<S> {
         self.release_if_done(id)
     }
 
-    /// One of the buffer's messages has completed.
-    #[inline]
+    /// Keeps a buffer from being released until [`on_landed`](Self::on_landed).
+    pub(super) fn hold(&mut self, id: OpId) -> Checked {
+        self.slots.at_mut(id)?.counterpart += 1;
+        Ok(())
+    }
+
+    /// A message that held the buffer has completed.
     pub(super) fn on_landed(&mut self, id: OpId) -> Checked {
         decrement(&mut self.slots.at_mut(id)?.counterpart)?;
         self.release_if_done(id)
     }
 
-    #[inline]
     fn release_if_done(&mut self, id: OpId) -> Checked {
-        let op = self.slots.at_mut(id)?;
-        if op.stage == Stage::Retired && op.counterpart == 0 {
-            op.stage = Stage::Complete;
-            self.completed.push(&mut self.slots, id)?;
-        }
-        Ok(())
+        let op = self.slots.at(id)?;
+        if op.stage == Stage::Retired && op.counterpart == 0 { self.finish(id) } else { Ok(()) }
     }
 }

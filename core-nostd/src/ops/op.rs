@@ -51,6 +51,14 @@ pub(super) enum Role {
     Service(Verb),
 }
 
+impl Role {
+    /// The lane of a transmit.
+    #[inline]
+    pub(super) fn lane(self) -> Lane {
+        if matches!(self, Self::Send) { Lane::Messages } else { Lane::Accesses }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     Vacant,
@@ -92,7 +100,7 @@ bitflags! {
         const BEHIND_FENCE = 1 << 6;
         /// The message's bytes wait for a pull.
         const ANNOUNCE = 1 << 7;
-        /// Some of the transmit has been sent, and not refused.
+        /// Some of the transmit has been sent and not refused, or some of the multi-receive buffer used.
         const STARTED = 1 << 8;
         /// Refused part-way, so an empty piece ends it.
         const CUT_SHORT = 1 << 9;
@@ -162,9 +170,10 @@ pub(crate) struct Op<S: Storage> {
     pub(super) data: u64,
     /// An access's elements. In a multi-receive buffer, the least free space worth keeping.
     pub(super) count: u64,
-    /// The bytes of the message, or of the access's request.
+    /// The bytes of the message, of the access's request, or of the multi-receive buffer.
     pub(super) len: u64,
-    /// The bytes that are wanted: what fits the receive, or what the reply carries.
+    /// The bytes that are wanted: what fits the receive, or what the reply carries. In a
+    /// multi-receive buffer, where the next message starts.
     pub(super) wanted: u64,
     /// Bytes received, or used in a multi-receive buffer. For a sender, where its next piece
     /// starts; that stays at its last piece, which may have to be written again.
@@ -246,7 +255,7 @@ impl<S: Storage> Op<S> {
     }
 
     /// Makes this the slot of a message, of which `wanted` bytes have a place.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn set_envelope(&mut self, envelope: Envelope, wanted: u64) {
         (self.peer, self.len, self.wanted) = (Some(envelope.peer), envelope.len, wanted);
         self.set_tag(envelope.tag);
@@ -254,12 +263,6 @@ impl<S: Storage> Op<S> {
         if wanted < envelope.len {
             self.failure = Some(Failure::Truncated);
         }
-    }
-
-    /// The lane of a transmit.
-    #[inline]
-    pub(super) fn lane(&self) -> Lane {
-        if matches!(self.role, Role::Send) { Lane::Messages } else { Lane::Accesses }
     }
 
     #[inline]

@@ -1,14 +1,15 @@
 //! Filling a datagram with records, and remembering how to do so again.
 
 use super::Operations;
-use super::op::{Flags, OpId, Role};
+use super::op::{Flags, Op, OpId, Role};
 use super::peer::Exchange;
+use super::piece::Sources;
 use super::ring::Ring;
 use crate::Pool;
 use crate::fault::{Checked, Fault};
 use crate::storage::{Indexed, PeerIndex, Storage};
 use crate::transport::Packed;
-use crate::wire::record::{Head, Signals};
+use crate::wire::record::{Head, Lane, Signals};
 
 /// A datagram that is full but for this much is padded, since segmentation offload sends only
 /// datagrams of one size in a batch.
@@ -66,6 +67,71 @@ impl<'a> Packer<'a> {
         self.full = true;
     }
 
+    /// Adds as much of what an operation has left as fits.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn add<S: Storage>(
+        &mut self,
+        id: OpId,
+        op: &mut Op<S>,
+        sources: &mut Sources<'_, S>,
+    ) -> Checked<Progress> {
+        let (start, end) = (op.done, op.end());
+        let Some(len) = sources.write_piece(id, op, start, end, &mut self.room)? else {
+            self.full = true;
+            return Ok(Progress::None);
+        };
+        if start + (len as u64) < end {
+            op.done += len as u64;
+            self.end_with(id, start, len);
+            return Ok(Progress::Partial);
+        }
+        self.prompt |= !(matches!(op.role, Role::Send) && op.flags.contains(Flags::QUIET));
+        self.span += len.max(1);
+        self.manifest.count += 1;
+        Ok(Progress::Finished)
+    }
+
+    /// Adds the transmit at the head of `lane`, and those that may follow it at once.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn add_run<S: Storage>(
+        &mut self,
+        slots: &mut [Op<S>],
+        exchange: &mut Exchange,
+        sources: &mut Sources<'_, S>,
+        lane: Lane,
+        first: OpId,
+    ) -> Checked {
+        let uncontested = exchange.is_uncontested(lane);
+        let (mut id, mut op, mut last) = (first, slots.at_mut(first)?, None);
+        loop {
+            let progress = self.add(id, op, sources)?;
+            if progress != Progress::None {
+                exchange.start(lane, op)?;
+            }
+            if progress != Progress::Finished {
+                break;
+            }
+            (last, id) = (Some(id), op.links.next.ok_or(Fault::Broken)?);
+            op = slots.at_mut(id)?;
+            if id == first || !uncontested || !exchange.may_follow(lane, op) {
+                break;
+            }
+        }
+        let Some(last) = last else { return Ok(()) };
+        exchange.outbound.of(lane).queue.remove_through(slots, last)?;
+        self.chain(slots, first, last)
+    }
+
+    /// Puts finished operations, linked from `first` to `last`, at the end of the manifest's chain.
+    #[inline]
+    fn chain<S: Storage>(&mut self, slots: &mut [Op<S>], first: OpId, last: OpId) -> Checked {
+        match self.last.replace(last) {
+            Some(before) => slots.at_mut(before)?.links.next = Some(first),
+            None => self.manifest.first = Some(first),
+        }
+        Ok(())
+    }
+
     #[inline]
     fn finish(self) -> Packed<Manifest> {
         let len = self.capacity - self.room.len();
@@ -77,12 +143,12 @@ impl<'a> Packer<'a> {
 enum Progress {
     None,
     Partial,
-    /// The operation is now the manifest's, and must leave its ring before the next is added.
+    /// Its last piece is in this datagram.
     Finished,
 }
 
 impl<S: Storage> Operations<S> {
-    #[inline]
+    #[inline(never)]
     pub(super) fn pack_new(
         &mut self,
         peer: PeerIndex,
@@ -119,7 +185,7 @@ impl<S: Storage> Operations<S> {
         while !packer.full
             && let Some(id) = queue(&mut self.peers.at_mut(peer)?.exchange).head()
         {
-            if self.add_out_of_line(packer, id)? == Progress::Finished {
+            if self.add_alone(packer, id)? == Progress::Finished {
                 queue(&mut self.peers.at_mut(peer)?.exchange).remove(&mut self.slots, id)?;
             }
         }
@@ -128,52 +194,32 @@ impl<S: Storage> Operations<S> {
 
     #[inline]
     fn pack_lanes(&mut self, peer: PeerIndex, packer: &mut Packer<'_>) -> Checked {
+        let (slots, exchange) = (&mut *self.slots, &mut self.peers.at_mut(peer)?.exchange);
+        let mut sources = Sources { chunks: &mut self.chunks, windows: &mut self.windows };
         while !packer.full
-            && let Some((lane, id)) =
-                self.peers.at_mut(peer)?.exchange.next_offer(&mut self.slots)?
+            && let Some((lane, first)) = exchange.next_offer(slots)?
         {
-            let progress = self.add(packer, id)?;
-            let exchange = &mut self.peers.at_mut(peer)?.exchange;
-            if progress != Progress::None {
-                exchange.start(self.slots.at_mut(id)?)?;
-            }
-            if progress == Progress::Finished {
-                exchange.outbound.of(lane).queue.remove(&mut self.slots, id)?;
+            // Each lane gets a loop of its own, in which it is a constant.
+            match lane {
+                Lane::Messages => {
+                    packer.add_run(slots, exchange, &mut sources, Lane::Messages, first)?
+                }
+                Lane::Accesses => {
+                    packer.add_run(slots, exchange, &mut sources, Lane::Accesses, first)?
+                }
             }
         }
         Ok(())
     }
 
-    /// Only the loop over the lanes is hot enough for a copy of its own.
     #[inline(never)]
-    fn add_out_of_line(&mut self, packer: &mut Packer<'_>, id: OpId) -> Checked<Progress> {
-        self.add(packer, id)
-    }
-
-    /// Adds as much of what an operation has left as fits.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn add(&mut self, packer: &mut Packer<'_>, id: OpId) -> Checked<Progress> {
-        let op = self.slots.at(id)?;
-        let (start, end) = (op.done, op.end());
-        let Some(len) = self.write_piece(id, start, end, &mut packer.room)? else {
-            packer.full = true;
-            return Ok(Progress::None);
-        };
-        let op = self.slots.at_mut(id)?;
-        if start + (len as u64) < end {
-            op.done += len as u64;
-            packer.end_with(id, start, len);
-            return Ok(Progress::Partial);
+    fn add_alone(&mut self, packer: &mut Packer<'_>, id: OpId) -> Checked<Progress> {
+        let mut sources = Sources { chunks: &mut self.chunks, windows: &mut self.windows };
+        let progress = packer.add(id, self.slots.at_mut(id)?, &mut sources)?;
+        if progress == Progress::Finished {
+            packer.chain(&mut self.slots, id, id)?;
         }
-
-        packer.prompt |= !(matches!(op.role, Role::Send) && op.flags.contains(Flags::QUIET));
-        packer.span += len.max(1);
-        packer.manifest.count += 1;
-        match packer.last.replace(id) {
-            Some(last) => self.slots.at_mut(last)?.links.next = Some(id),
-            None => packer.manifest.first = Some(id),
-        }
-        Ok(Progress::Finished)
+        Ok(progress)
     }
 
     pub(super) fn pack_again(
@@ -184,18 +230,17 @@ impl<S: Storage> Operations<S> {
         let mut packer = Packer::new(room, core::mem::take(&mut rest.signals))?;
         while rest.count > 0 && !packer.full {
             let id = rest.first.ok_or(Fault::Broken)?;
-            if self.add_out_of_line(&mut packer, id)? == Progress::Finished {
+            if self.add_alone(&mut packer, id)? == Progress::Finished {
                 (rest.first, rest.count) = (self.slots.at(id)?.links.next, rest.count - 1);
             }
         }
         if let Some(id) = rest.unfinished.filter(|_| !packer.full) {
             let start = rest.unfinished_start;
-            if let Some(len) = self.write_piece(
-                id,
-                start,
-                start + u64::from(rest.unfinished_len),
-                &mut packer.room,
-            )? {
+            let mut sources = Sources { chunks: &mut self.chunks, windows: &mut self.windows };
+            let end = start + u64::from(rest.unfinished_len);
+            if let Some(len) =
+                sources.write_piece(id, self.slots.at_mut(id)?, start, end, &mut packer.room)?
+            {
                 packer.end_with(id, start, len);
                 rest.unfinished_start += len as u64;
                 rest.unfinished_len -= len as u16;

@@ -85,18 +85,26 @@ impl<S: Storage> Chunks<S> {
             || len <= self.vacant().saturating_sub(spare) as u64 * CHUNK_BYTES as u64
     }
 
-    /// Makes an empty `payload` a place for `len` bytes, for which there is room.
-    #[inline]
-    pub(super) fn reserve(&mut self, payload: &mut Payload<S::Buffer>, len: usize) -> Checked {
+    /// Makes an empty `payload` a place for `len` bytes, for which there is room, that start with
+    /// `first_bytes`.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn keep(
+        &mut self,
+        payload: &mut Payload<S::Buffer>,
+        len: usize,
+        first_bytes: &[u8],
+    ) -> Checked {
         if len <= INLINE_BYTES {
             payload.fill(Payload::Inline([0; INLINE_BYTES]));
         } else {
             let first = self.take_chain(len.div_ceil(CHUNK_BYTES))?;
             payload.fill(Payload::Chain { first, cursor: first, cursor_offset: 0 });
         }
+        self.open(payload).write(0, first_bytes);
         Ok(())
     }
 
+    #[inline(never)]
     fn take_chain(&mut self, chunks: usize) -> Checked<ChunkId> {
         let mut first = None;
         for _ in 0..chunks {
@@ -107,7 +115,7 @@ impl<S: Storage> Chunks<S> {
     }
 
     /// Frees what `payload` holds of ours, and returns what it holds of the application's.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn release(&mut self, payload: Payload<S::Buffer>) -> Checked<Option<S::Buffer>> {
         match payload {
             Payload::Buffer(buffer) => Ok(Some(buffer)),
@@ -116,6 +124,7 @@ impl<S: Storage> Chunks<S> {
         }
     }
 
+    #[inline(never)]
     fn release_chain(&mut self, first: ChunkId) -> Checked {
         let mut cursor = Some(first);
         while let Some(id) = cursor {
@@ -151,6 +160,7 @@ impl<S: Storage> Chunks<S> {
             .map(|chunk| chunk.bytes.as_slice())
     }
 
+    #[inline(never)]
     fn read_chain(&self, first: ChunkId, offset: usize, mut out: &mut [u8]) {
         let mut within = offset % CHUNK_BYTES;
         for bytes in self.walk(first).skip(offset / CHUNK_BYTES) {
@@ -163,6 +173,7 @@ impl<S: Storage> Chunks<S> {
         }
     }
 
+    #[inline(never)]
     fn write_chain(
         &mut self,
         cursor: &mut ChunkId,
@@ -207,7 +218,7 @@ impl<S: Storage> Buffer for Memory<'_, S> {
         None
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn read(&self, offset: usize, out: &mut [u8]) {
         match &*self.payload {
             Payload::Buffer(buffer) => buffer.read(offset, out),
@@ -217,7 +228,7 @@ impl<S: Storage> Buffer for Memory<'_, S> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn write(&mut self, offset: usize, bytes: &[u8]) {
         match self.payload {
             Payload::Buffer(buffer) => buffer.write(offset, bytes),

@@ -1,9 +1,10 @@
 //! Writing one record of an operation.
 
-use super::Operations;
-use super::op::{Flags, OpId, Role, Stage, Verb};
+use super::op::{Flags, Op, OpId, Role, Stage, Verb};
+use super::payload::Chunks;
+use super::window::Windows;
 use crate::fault::{Checked, Fault};
-use crate::storage::{Indexed, Storage};
+use crate::storage::Storage;
 use crate::wire::record::{Body, Data, Head, Message, More, Pull};
 use crate::{Buffer, Failure};
 
@@ -31,50 +32,75 @@ fn begin<'a>(
     head.put(room, len).map(Some)
 }
 
-impl<S: Storage> Operations<S> {
+impl<S: Storage> Op<S> {
+    #[inline]
+    fn message_head(&self, body: Body) -> Message {
+        Message { tag: self.tag(), data: self.data(), body, apart: self.is_apart() }
+    }
+}
+
+/// Where payloads come from, besides an operation's own buffer.
+pub(super) struct Sources<'a, S: Storage> {
+    pub(super) chunks: &'a mut Chunks<S>,
+    pub(super) windows: &'a mut Windows<S>,
+}
+
+impl<S: Storage> Sources<'_, S> {
     /// Writes a record with as much of the payload from `start` to `end` as fits, and returns how
     /// much that is, or none if no record fits.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn write_piece(
         &mut self,
         id: OpId,
+        op: &mut Op<S>,
         start: u64,
         end: u64,
         room: &mut &mut [u8],
     ) -> Checked<Option<usize>> {
-        let op = self.slots.at_mut(id)?;
-        if !matches!((op.role, op.stage, start), (Role::Send, Stage::Offered, 0)) {
-            return self.write_other_piece(id, start, end, room);
+        let plain = matches!((op.role, op.stage, start), (Role::Send, Stage::Offered, 0))
+            && !op.flags.contains(Flags::ANNOUNCE);
+        let head = op.message_head(Body::Whole);
+        if !plain || end != op.len || head.len() as u64 + end > room.len() as u64 {
+            // A copy of `room` goes out of line, so that the original can stay in registers.
+            let mut rest = core::mem::take(room);
+            let written = self.write_other_piece(id, op, start, end, &mut rest);
+            *room = rest;
+            return written;
         }
-        let mut head =
-            Message { tag: op.tag(), data: op.data(), body: Body::Whole, apart: op.is_apart() };
-        if op.flags.contains(Flags::ANNOUNCE) {
-            head.body = Body::Announced { len: op.len, slot: id.to_wire() };
-        } else if end != op.len || op.len > room.len().saturating_sub(head.len()) as u64 {
-            head.body = Body::Partial { len: op.len };
-        }
-        let Some(out) = begin(room, &head, end, 1)? else { return Ok(None) };
-        self.chunks.open(&mut op.payload).read(0, out);
-        Ok(Some(out.len()))
+        self.chunks.open(&mut op.payload).read(0, head.put(room, end as usize)?);
+        Ok(Some(end as usize))
     }
 
+    /// Anything but a whole message.
+    #[inline(never)]
     fn write_other_piece(
         &mut self,
         id: OpId,
+        op: &mut Op<S>,
         start: u64,
         end: u64,
         room: &mut &mut [u8],
     ) -> Checked<Option<usize>> {
-        let op = self.slots.at_mut(id)?;
         let remaining = end.checked_sub(start).ok_or(Fault::Broken)?;
         let reads_window = matches!(op.role, Role::Service(Verb::Read | Verb::Describe));
         let window = if reads_window { self.windows.serving(op) } else { None };
         let failed = reads_window && window.is_none();
         let out = match (op.stage, op.role) {
+            (Stage::Offered, Role::Send) if start == 0 => {
+                let (len, slot) = (op.len, id.to_wire());
+                let body = if op.flags.contains(Flags::ANNOUNCE) {
+                    Body::Announced { len, slot }
+                } else {
+                    Body::Partial { len }
+                };
+                begin(room, &op.message_head(body), remaining, 1)
+            }
             (Stage::Offered, Role::Access(verb)) if start == 0 => {
                 begin(room, &op.access_head(verb, id.to_wire()), remaining, op.shape.granule())
             }
-            (Stage::Offered, _) => begin(room, &More(op.lane()), remaining, op.shape.granule()),
+            (Stage::Offered, _) => {
+                begin(room, &More(op.role.lane()), remaining, op.shape.granule())
+            }
             (Stage::Streaming, _) => begin(
                 room,
                 &Data { slot: op.counterpart, failed },
@@ -96,7 +122,7 @@ impl<S: Storage> Operations<S> {
             }
             _ if out.is_empty() => {}
             (Some(window), _) => window.write_reply(op, start, out)?,
-            (None, Role::Access(_)) => op.write_request(&mut self.chunks, start, out)?,
+            (None, Role::Access(_)) => op.write_request(self.chunks, start, out)?,
             (None, _) => self.chunks.open(&mut op.payload).read(start as usize, out),
         }
         Ok(Some(out.len()))

@@ -1,13 +1,10 @@
-//! Bringing messages and receives together, whichever comes first.
+//! Posting receives, and giving them the messages that came early.
 
 use super::op::{Flags, OpId, Role, Stage};
 use super::payload::Payload;
-use super::peer::Verdict;
-use super::unpack::Outcome;
-use super::{Claim, Envelope, Operations, Options, PeerId, Selector, Ticket};
-use crate::fault::{Checked, Fault, decrement, require};
+use super::{Claim, Envelope, Operations, Options, Selector, Ticket};
+use crate::fault::{Checked, Fault, decrement};
 use crate::storage::{Indexed, Storage};
-use crate::wire::record::{Body, Message};
 use crate::{Buffer, Error, Pool, Refused};
 
 impl<S: Storage> Operations<S> {
@@ -29,7 +26,7 @@ impl<S: Storage> Operations<S> {
     }
 
     /// Gives a receive its slot, if it passes the checks.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn take_receive(
         &mut self,
         role: Role,
@@ -45,9 +42,8 @@ impl<S: Storage> Operations<S> {
         {
             return Err(Refused { error, buffer: Some(buffer) });
         }
-        let slot =
-            self.take_slot(Pool::Receives, role, Stage::Posted).map_err(Refused::from_fault)?;
-        let op = self.slots.at_mut(slot).map_err(Refused::from_fault)?;
+        let taken = self.ledger.take(&mut self.slots, Pool::Receives, role, Stage::Posted);
+        let (slot, op) = taken.map_err(Refused::from_fault)?;
         (op.peer, op.place, op.context) = (selector.peer, selector.ignore, options.context);
         op.flags = options.flags & Flags::QUIET;
         op.flags.set(Flags::APART, selector.apart);
@@ -56,7 +52,7 @@ impl<S: Storage> Operations<S> {
         Ok(Ticket { slot, order: op.order })
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn list_receive(&mut self, id: OpId) -> Checked {
         if let Some(peer) = self.slots.at(id)?.peer {
             self.peers.at_mut(peer.slot)?.mentions += 1;
@@ -66,11 +62,11 @@ impl<S: Storage> Operations<S> {
             }
         }
         // A refused message may be just what this receive is for.
-        self.room_changed();
+        self.ledger.room_changed = true;
         self.matcher.add_receive(&mut self.slots, id)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn unlist_receive(&mut self, id: OpId) -> Checked {
         if let Some(peer) = self.slots.at(id)?.peer {
             decrement(&mut self.peers.at_mut(peer.slot)?.mentions)?;
@@ -167,122 +163,5 @@ impl<S: Storage> Operations<S> {
         let peer = op.peer()?.slot;
         self.peers.at_mut(peer)?.exchange.urgent.push(&mut self.slots, id)?;
         self.wake(peer).map(drop)
-    }
-
-    #[inline]
-    pub(super) fn on_message(
-        &mut self,
-        peer: PeerId,
-        message: Message,
-        payload: &[u8],
-    ) -> Checked<Outcome> {
-        let (len, announced) = match message.body {
-            Body::Whole => (payload.len() as u64, None),
-            Body::Partial { len } => (len, None),
-            Body::Announced { len, slot } => (len, Some(slot)),
-        };
-        require(payload.len() as u64 <= if announced.is_some() { 0 } else { len })?;
-        let envelope = Envelope { peer, tag: message.tag, data: message.data, len };
-        let id = loop {
-            let Some(receive) =
-                self.matcher.receive_for(&self.slots, peer, message.tag, message.apart)?
-            else {
-                match self.keep_early(envelope, announced.is_some())? {
-                    Ok(id) => {
-                        self.slots.at_mut(id)?.flags.set(Flags::APART, message.apart);
-                        break id;
-                    }
-                    Err(verdict) => return Ok(Outcome::Refused(verdict)),
-                }
-            };
-            if matches!(self.slots.at(receive)?.role, Role::Receive) {
-                self.unlist_receive(receive)?;
-                let op = self.slots.at_mut(receive)?;
-                let wanted = len.min(op.payload.buffer()?.len() as u64);
-                op.set_envelope(envelope, wanted);
-                op.stage = Stage::Landing;
-                break receive;
-            }
-            if self.vacant(Pool::Events) == 0 {
-                return Ok(Outcome::Refused(Verdict::NO_SLOT));
-            }
-            if let Some(share) = self.carve(receive, len)? {
-                let id = self.take_slot(Pool::Events, Role::Arrival, Stage::Landing)?;
-                share.give_to(self.slots.at_mut(id)?, envelope);
-                break id;
-            }
-        };
-        match announced {
-            None => self.land(id, payload),
-            Some(slot) => self.on_announced(id, slot),
-        }
-    }
-
-    fn on_announced(&mut self, id: OpId, sender_slot: u32) -> Checked<Outcome> {
-        self.bind(id)?;
-        let op = self.slots.at_mut(id)?;
-        op.flags.insert(Flags::ANNOUNCE);
-        op.counterpart = sender_slot;
-        if op.stage != Stage::Early {
-            self.proceed(id)?;
-        }
-        Ok(Outcome::Complete)
-    }
-
-    fn keep_early(
-        &mut self,
-        envelope: Envelope,
-        announced: bool,
-    ) -> Checked<Result<OpId, Verdict>> {
-        // A stranger may hold no more than it leaves, and none of the last quarter.
-        let peer = self.peers.at(envelope.peer.slot)?;
-        let trusted = peer.trusted || self.config.key.is_some();
-        let reserved = if trusted { 0 } else { peer.mentions as usize + self.config.early / 4 };
-        if self.vacant(Pool::Early) <= reserved {
-            return Ok(Err(Verdict::NO_SLOT));
-        }
-        // A quarter of the chunks stays free for injects and fetches.
-        let kept = if announced { 0 } else { envelope.len };
-        if !self.chunks.has_room(kept, self.config.chunks / 4) {
-            return Ok(Err(Verdict::NO_BYTES));
-        }
-        let id = self.take_slot(Pool::Early, Role::Arrival, Stage::Early)?;
-        let op = self.slots.at_mut(id)?;
-        op.set_envelope(envelope, envelope.len);
-        self.chunks.reserve(&mut op.payload, kept as usize)?;
-        self.peers.at_mut(envelope.peer.slot)?.mentions += 1;
-        self.matcher.add_early(&mut self.slots, id)?;
-        Ok(Ok(id))
-    }
-
-    /// Takes the next piece of a message that was sent eagerly.
-    #[inline]
-    pub(super) fn land(&mut self, id: OpId, payload: &[u8]) -> Checked<Outcome> {
-        self.store(id, payload)?;
-        let op = self.slots.at_mut(id)?;
-        require(payload.len() as u64 <= op.len - op.done)?;
-        op.done += payload.len() as u64;
-        if op.done < op.len {
-            self.bind(id)?;
-            return Ok(Outcome::Partial(id));
-        }
-        if op.stage == Stage::Landing { self.finish(id) } else { self.unbind(id) }?;
-        Ok(Outcome::Complete)
-    }
-
-    /// Copies as much of a message's next bytes as is wanted to their place.
-    #[inline]
-    pub(super) fn store(&mut self, id: OpId, bytes: &[u8]) -> Checked {
-        let op = self.slots.at_mut(id)?;
-        let len = op.wanted.saturating_sub(op.done).min(bytes.len() as u64) as usize;
-        let (start, bytes) = (op.done as usize, bytes.get(..len).ok_or(Fault::Broken)?);
-        match op.payload {
-            _ if len == 0 => {}
-            Payload::Share { buffer, offset, .. } => {
-                self.slots.at_mut(buffer)?.payload.buffer()?.write(offset + start, bytes)
-            }
-            _ => self.chunks.open(&mut op.payload).write(start, bytes),
-        }
-        Ok(())
     }
 }

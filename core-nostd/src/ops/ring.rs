@@ -28,7 +28,7 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
     }
 
     /// Adds `id` at the back.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn push<S: Storage>(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
         let first = *self.head.get_or_insert(id);
         let last =
@@ -48,6 +48,23 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
         Self::links(slots, next)?.previous = Some(previous);
         if self.head == Some(id) {
             self.head = (next != id).then_some(next);
+        }
+        Ok(())
+    }
+
+    /// Takes out everything up to and including `last`, and leaves those linked to each other.
+    #[inline]
+    pub(super) fn remove_through<S: Storage>(
+        &mut self,
+        slots: &mut [Op<S>],
+        last: OpId,
+    ) -> Checked {
+        let first = self.head.ok_or(Fault::Broken)?;
+        self.head = Self::links(slots, last)?.next.filter(|&next| next != first);
+        if let Some(head) = self.head {
+            let tail = Self::links(slots, first)?.previous.ok_or(Fault::Broken)?;
+            Self::links(slots, head)?.previous = Some(tail);
+            Self::links(slots, tail)?.next = Some(head);
         }
         Ok(())
     }

@@ -254,7 +254,7 @@ impl<S: Storage> Operations<S> {
         let Some(window) =
             self.windows.get_mut(Key(fields.key.get())).filter(|w| trusted || w.options.public)
         else {
-            self.counters.remote.add(verb.returns_data(), false);
+            self.ledger.counters.remote.add(verb.returns_data(), false);
             return Ok(Outcome::failed(if trusted {
                 Failure::BadKey
             } else {
@@ -276,7 +276,7 @@ impl<S: Storage> Operations<S> {
             window.apply(&grant, 0, payload, &mut [0; 0])?;
         }
         window.counts.add(verb.returns_data(), grant.is_ok());
-        self.counters.remote.add(verb.returns_data(), grant.is_ok());
+        self.ledger.counters.remote.add(verb.returns_data(), grant.is_ok());
         Ok(grant.map_or_else(Outcome::failed, |_| Outcome::Complete))
     }
 
@@ -293,8 +293,8 @@ impl<S: Storage> Operations<S> {
         if self.vacant(pool) == 0 || !self.chunks.has_room(saved, 0) {
             return Ok(Outcome::Refused(Verdict::NO_SLOT));
         }
-        let id = self.take_slot(pool, Role::Service(grant.verb), Stage::Landing)?;
-        let op = self.slots.at_mut(id)?;
+        let (id, op) =
+            self.ledger.take(&mut self.slots, pool, Role::Service(grant.verb), Stage::Landing)?;
         (op.peer, op.label, op.counterpart) =
             (Some(peer), access.fields.key.get(), access.fields.slot.get());
         (op.shape, op.place, op.count) = (grant.shape, grant.offset as u64, grant.count);
@@ -302,7 +302,7 @@ impl<S: Storage> Operations<S> {
         op.set_data(access.data);
         op.flags.insert(Flags::SILENT);
         if saved > 0 {
-            self.chunks.reserve(&mut op.payload, saved as usize)?;
+            self.chunks.keep(&mut op.payload, saved as usize, &[])?;
         }
         self.bind(id)?;
         self.serve(id, payload)

@@ -26,7 +26,7 @@ impl<S: Storage> Operations<S> {
         if !op.is_transmit() {
             return self.cancel_receive(ticket.slot).map(|()| true);
         }
-        let (peer, lane) = (op.peer()?.slot, op.lane());
+        let (peer, lane) = (op.peer()?.slot, op.role.lane());
         let exchange = &mut self.peers.at_mut(peer)?.exchange;
         let outbound = exchange.outbound.of(lane);
         // Only the head tells the two rings apart, and only the head needs to.

@@ -15,7 +15,7 @@ pub(crate) struct Queued {
 }
 
 impl<S: Storage> Operations<S> {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn post_send(
         &mut self,
         peer: PeerId,
@@ -39,7 +39,7 @@ impl<S: Storage> Operations<S> {
     }
 
     /// Returns the source's length.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn check_transmit(
         &self,
         peer: PeerId,
@@ -59,7 +59,7 @@ impl<S: Storage> Operations<S> {
     }
 
     /// Queues a transmit that has passed its checks. `describe` fills in what its role needs.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn queue_transmit(
         &mut self,
         peer: PeerId,
@@ -68,16 +68,12 @@ impl<S: Storage> Operations<S> {
         options: Options,
         describe: impl FnOnce(&mut Op<S>),
     ) -> Checked<Queued> {
-        let id = self.take_slot(Pool::Transmits, role, Stage::Offered)?;
-        let op = self.slots.at_mut(id)?;
+        let (id, op) = self.ledger.take(&mut self.slots, Pool::Transmits, role, Stage::Offered)?;
         (op.peer, op.context, op.data, op.flags) =
             (Some(peer), options.context, options.data, options.flags);
         match source {
             Source::Buffer(buffer) => op.payload.fill(Payload::Buffer(buffer)),
-            Source::Inject(bytes) => {
-                self.chunks.reserve(&mut op.payload, bytes.len())?;
-                self.chunks.open(&mut op.payload).write(0, bytes);
-            }
+            Source::Inject(bytes) => self.chunks.keep(&mut op.payload, bytes.len(), bytes)?,
         }
         describe(op);
 
@@ -88,9 +84,9 @@ impl<S: Storage> Operations<S> {
             op.flags.insert(Flags::BEHIND_FENCE);
         }
         exchange.transmits += 1;
-        self.transmits += 1;
+        self.ledger.transmits += 1;
         let ticket = Ticket { slot: id, order: op.order };
-        exchange.outbound.of(op.lane()).queue.push(&mut self.slots, id)?;
+        exchange.outbound.of(role.lane()).queue.push(&mut self.slots, id)?;
         Ok(Queued { ticket, first: self.wake(peer.slot)? })
     }
 }

@@ -217,7 +217,7 @@ impl<S: Storage> Operations<S> {
         } else {
             let window = Window {
                 key,
-                opened_after: self.next_order,
+                opened_after: self.ledger.last_order,
                 memory: Some(memory),
                 options,
                 ..Window::default()

@@ -11,7 +11,7 @@ use core::ops::{Deref, DerefMut};
 pub(crate) use buckets::Buckets;
 pub(crate) use id::{Id, Indexed, PeerIndex, Peers};
 pub(crate) use queue::Queue;
-pub(crate) use slab::{Linked, Slab};
+pub(crate) use slab::{FreeList, Linked, Slab};
 
 use crate::Buffer;
 

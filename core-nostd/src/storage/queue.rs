@@ -32,7 +32,7 @@ impl<K, const LINK: u8> Queue<K, LINK> {
         self.tail
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn push<T: Linked<K, LINK>>(&mut self, slots: &mut [T], id: Id<K>) -> Checked {
         *slots.at_mut(id)?.link() = None;
         match self.tail.replace(id) {
@@ -42,7 +42,7 @@ impl<K, const LINK: u8> Queue<K, LINK> {
         Ok(())
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn pop<T: Linked<K, LINK>>(&mut self, slots: &mut [T]) -> Checked<Option<Id<K>>> {
         let Some(head) = self.head else { return Ok(None) };
         self.head = *slots.at_mut(head)?.link();

@@ -10,16 +10,50 @@ pub(crate) trait Linked<K, const LINK: u8 = 0> {
     fn link(&mut self) -> &mut Option<Id<K>>;
 }
 
-/// The slot freed last is used first, while it is still in the cache.
+/// The vacant slots of a table. The one freed last is used first, while it is still in the cache.
+pub(crate) struct FreeList<K>(Option<Id<K>>);
+
+impl<K> Default for FreeList<K> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<K> FreeList<K> {
+    /// Takes a slot, as its last user left it. The caller has checked that one is vacant.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn take<'a, T: Linked<K> + Default>(
+        &mut self,
+        table: &'a mut impl Table<T>,
+    ) -> Checked<(Id<K>, &'a mut T)> {
+        let id = self.0.or_else(|| Self::grow(table)).ok_or(Fault::Broken)?;
+        let slot = table.at_mut(id)?;
+        self.0 = slot.link().take();
+        Ok((id, slot))
+    }
+
+    #[cold]
+    fn grow<T: Default>(table: &mut impl Table<T>) -> Option<Id<K>> {
+        let id = Id::new(table.len());
+        table.push(T::default()).ok().map(|()| id)
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, id: Id<K>, slot: &mut impl Linked<K>) {
+        *slot.link() = self.0.replace(id);
+    }
+}
+
+/// A table with its free list.
 pub(crate) struct Slab<S: Storage, K, T: 'static> {
     slots: S::Table<T>,
-    free: Option<Id<K>>,
+    free: FreeList<K>,
     used: usize,
 }
 
 impl<S: Storage, K, T: Linked<K> + Default> Slab<S, K, T> {
     pub(crate) fn new(slots: S::Table<T>) -> Self {
-        Self { slots, free: None, used: 0 }
+        Self { slots, free: FreeList::default(), used: 0 }
     }
 
     #[inline]
@@ -27,29 +61,15 @@ impl<S: Storage, K, T: Linked<K> + Default> Slab<S, K, T> {
         self.slots.capacity().saturating_sub(self.used)
     }
 
-    /// Takes a slot, as its last user left it. The caller has checked that one is vacant.
     #[inline]
     pub(crate) fn take(&mut self) -> Checked<(Id<K>, &mut T)> {
-        let id = match self.free {
-            Some(id) => id,
-            None => self.grow()?,
-        };
-        let slot = self.slots.at_mut(id)?;
-        self.free = slot.link().take();
         self.used += 1;
-        Ok((id, slot))
-    }
-
-    #[cold]
-    fn grow(&mut self) -> Checked<Id<K>> {
-        let id = Id::new(self.slots.len());
-        self.slots.push(T::default()).map_err(|_| Fault::Broken)?;
-        Ok(id)
+        self.free.take(&mut self.slots)
     }
 
     #[inline]
     pub(crate) fn release(&mut self, id: Id<K>) -> Checked {
-        *self.slots.at_mut(id)?.link() = self.free.replace(id);
+        self.free.release(id, self.slots.at_mut(id)?);
         decrement(&mut self.used)
     }
 }

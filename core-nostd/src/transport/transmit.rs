@@ -35,7 +35,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
     }
 
     /// Sends what was just posted without waiting for a poll, if the connection is idle.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn send_if_idle(&mut self, link: &mut impl Link, peer: PeerIndex) {
         let Some(connection) = self.connections.get_mut(peer.index()) else { return };
         if connection.state == State::Open && connection.session.sent.is_empty() {

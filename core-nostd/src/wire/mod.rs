@@ -15,7 +15,7 @@ pub const VERSION: u8 = 1;
 
 /// Takes a `T` off the front of `bytes`.
 #[inline]
-fn take<T: FromBytes>(bytes: &mut &[u8]) -> Checked<T> {
+fn field<T: FromBytes>(bytes: &mut &[u8]) -> Checked<T> {
     let (value, rest) = T::read_from_prefix(bytes).map_err(|_| Fault::Violation)?;
     *bytes = rest;
     Ok(value)

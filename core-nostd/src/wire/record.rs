@@ -4,7 +4,7 @@ use bitflags::bitflags;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{put, take};
+use super::{field, put};
 use crate::fault::{Checked, Fault, require};
 
 mod kind {
@@ -68,8 +68,10 @@ impl Lane {
 }
 
 /// A record without its payload.
-pub(crate) trait Head {
+pub(crate) trait Head: Sized {
     const KIND: u8;
+
+    fn take_fields(flags: u8, bytes: &mut &[u8]) -> Checked<Self>;
 
     fn flags(&self) -> u8;
 
@@ -88,7 +90,7 @@ pub(crate) trait Head {
     }
 
     /// Writes the head, and returns the place for its payload. The caller has measured `room`.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn put<'a>(&self, room: &mut &'a mut [u8], payload_len: usize) -> Checked<&'a mut [u8]> {
         let mut record = room.split_off_mut(..self.len() + payload_len).ok_or(Fault::Broken)?;
         let payload_len = U16::new(payload_len as u16);
@@ -110,11 +112,16 @@ fn put_some(room: &mut &mut [u8], field: Option<u64>) -> Checked {
 
 #[inline]
 fn take_if(present: bool, bytes: &mut &[u8]) -> Checked<Option<u64>> {
-    present.then(|| take(bytes).map(U64::get)).transpose()
+    present.then(|| field(bytes).map(U64::get)).transpose()
 }
 
 impl Head for Signals {
     const KIND: u8 = kind::SIGNAL;
+
+    #[inline]
+    fn take_fields(flags: u8, _: &mut &[u8]) -> Checked<Self> {
+        Self::from_bits(flags).ok_or(Fault::Violation)
+    }
 
     fn flags(&self) -> u8 {
         self.bits()
@@ -145,6 +152,22 @@ pub(crate) enum Body {
 impl Head for Message {
     const KIND: u8 = kind::MESSAGE;
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn take_fields(flags: u8, bytes: &mut &[u8]) -> Checked<Self> {
+        let tag = take_if(flags & flag::TAGGED != 0, bytes)?;
+        let data = take_if(flags & flag::DATA != 0, bytes)?;
+        let body = match flags & !(flag::TAGGED | flag::DATA | flag::APART) {
+            0 => Body::Whole,
+            flag::PARTIAL => Body::Partial { len: field::<U64>(bytes)?.get() },
+            flag::ANNOUNCED => Body::Announced {
+                len: field::<U64>(bytes)?.get(),
+                slot: field::<U32>(bytes)?.get(),
+            },
+            _ => return Err(Fault::Violation),
+        };
+        Ok(Self { tag, data, body, apart: flags & flag::APART != 0 })
+    }
+
     #[inline]
     fn flags(&self) -> u8 {
         let body = match self.body {
@@ -167,7 +190,7 @@ impl Head for Message {
         body + 8 * (usize::from(self.tag.is_some()) + usize::from(self.data.is_some()))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn put_fields(&self, room: &mut &mut [u8]) -> Checked {
         put_some(room, self.tag)?;
         put_some(room, self.data)?;
@@ -179,23 +202,6 @@ impl Head for Message {
                 put(room, U32::new(slot))
             }
         }
-    }
-}
-
-impl Message {
-    #[inline(always)]
-    fn take(flags: u8, bytes: &mut &[u8]) -> Checked<Self> {
-        let tag = take_if(flags & flag::TAGGED != 0, bytes)?;
-        let data = take_if(flags & flag::DATA != 0, bytes)?;
-        let body = match flags & !(flag::TAGGED | flag::DATA | flag::APART) {
-            0 => Body::Whole,
-            flag::PARTIAL => Body::Partial { len: take::<U64>(bytes)?.get() },
-            flag::ANNOUNCED => {
-                Body::Announced { len: take::<U64>(bytes)?.get(), slot: take::<U32>(bytes)?.get() }
-            }
-            _ => return Err(Fault::Violation),
-        };
-        Ok(Self { tag, data, body, apart: flags & flag::APART != 0 })
     }
 }
 
@@ -229,6 +235,12 @@ impl Head for Access {
     const KIND: u8 = kind::ACCESS;
 
     #[inline]
+    fn take_fields(flags: u8, bytes: &mut &[u8]) -> Checked<Self> {
+        require(flags & !flag::DATA == 0)?;
+        Ok(Self { fields: field(bytes)?, data: take_if(flags != 0, bytes)? })
+    }
+
+    #[inline]
     fn flags(&self) -> u8 {
         flag_if(self.data.is_some(), flag::DATA)
     }
@@ -252,6 +264,11 @@ pub(crate) struct More(pub(crate) Lane);
 impl Head for More {
     const KIND: u8 = kind::MORE;
 
+    #[inline]
+    fn take_fields(flags: u8, _: &mut &[u8]) -> Checked<Self> {
+        Lane::BOTH.get(usize::from(flags)).copied().map(Self).ok_or(Fault::Violation)
+    }
+
     fn flags(&self) -> u8 {
         self.0 as u8
     }
@@ -268,6 +285,12 @@ pub(crate) struct Pull {
 
 impl Head for Pull {
     const KIND: u8 = kind::PULL;
+
+    #[inline]
+    fn take_fields(flags: u8, bytes: &mut &[u8]) -> Checked<Self> {
+        require(flags == 0)?;
+        field(bytes)
+    }
 
     fn flags(&self) -> u8 {
         0
@@ -294,6 +317,12 @@ pub(crate) struct Data {
 impl Head for Data {
     const KIND: u8 = kind::DATA;
 
+    #[inline]
+    fn take_fields(flags: u8, bytes: &mut &[u8]) -> Checked<Self> {
+        require(flags & !flag::FAILED == 0)?;
+        Ok(Self { slot: field::<U32>(bytes)?.get(), failed: flags != 0 })
+    }
+
     fn flags(&self) -> u8 {
         flag_if(self.failed, flag::FAILED)
     }
@@ -307,40 +336,45 @@ impl Head for Data {
     }
 }
 
+/// The kinds of record.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Record {
-    Signal(Signals),
-    Message(Message),
-    Access(Access),
-    More(More),
-    Pull(Pull),
-    Data(Data),
+    Signal,
+    Message,
+    Access,
+    More,
+    Pull,
+    Data,
 }
 
 impl Record {
-    /// Takes the next record and its payload off the front of `bytes`.
-    #[inline(always)]
-    pub(crate) fn take<'a>(bytes: &mut &'a [u8]) -> Checked<Option<(Self, &'a [u8])>> {
-        if matches!(bytes.first(), None | Some(&kind::PADDING)) {
-            return Ok(None);
-        }
-        let Prefix { kind, flags, payload_len } = take(bytes)?;
-        let record = match (kind, flags) {
-            (kind::MESSAGE, _) => Self::Message(Message::take(flags, bytes)?),
-            (kind::ACCESS, 0 | flag::DATA) => {
-                Self::Access(Access { fields: take(bytes)?, data: take_if(flags != 0, bytes)? })
-            }
-            (kind::MORE, 0) => Self::More(More(Lane::Messages)),
-            (kind::MORE, 1) => Self::More(More(Lane::Accesses)),
-            (kind::DATA, 0 | flag::FAILED) => {
-                Self::Data(Data { slot: take::<U32>(bytes)?.get(), failed: flags != 0 })
-            }
-            (kind::PULL, 0) => Self::Pull(take(bytes)?),
-            (kind::SIGNAL, _) => Self::Signal(Signals::from_bits(flags).ok_or(Fault::Violation)?),
-            _ => return Err(Fault::Violation),
-        };
-        let payload = bytes.split_off(..payload_len.get().into()).ok_or(Fault::Violation)?;
-        require(payload.is_empty() || !matches!(record, Self::Pull(_) | Self::Signal(_)))?;
-        Ok(Some((record, payload)))
+    /// The kind of the next record in `bytes`, if there is one.
+    #[inline]
+    pub(crate) fn peek(bytes: &[u8]) -> Checked<Option<Self>> {
+        Ok(Some(match bytes.first() {
+            None | Some(&kind::PADDING) => return Ok(None),
+            Some(&kind::SIGNAL) => Self::Signal,
+            Some(&kind::MESSAGE) => Self::Message,
+            Some(&kind::ACCESS) => Self::Access,
+            Some(&kind::MORE) => Self::More,
+            Some(&kind::PULL) => Self::Pull,
+            Some(&kind::DATA) => Self::Data,
+            Some(_) => return Err(Fault::Violation),
+        }))
     }
+
+    #[inline]
+    pub(crate) fn is_message(bytes: &[u8]) -> bool {
+        bytes.first() == Some(&kind::MESSAGE)
+    }
+}
+
+/// Takes a record of the kind `H`, and its payload, off the front of `bytes`.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+pub(crate) fn take<'a, H: Head>(bytes: &mut &'a [u8]) -> Checked<(H, &'a [u8])> {
+    let Prefix { flags, payload_len, .. } = field(bytes)?;
+    let head = H::take_fields(flags, bytes)?;
+    let payload = bytes.split_off(..payload_len.get().into()).ok_or(Fault::Violation)?;
+    require(payload.is_empty() || !matches!(H::KIND, kind::PULL | kind::SIGNAL))?;
+    Ok((head, payload))
 }
