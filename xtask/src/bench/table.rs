@@ -12,6 +12,7 @@ const PEERS: &[Contender] = &[TCP, RXD, Ucx];
 
 const MIB: usize = 1 << 20;
 const PING: Work = Work { test: "latency", size: 8 };
+const FETCH_ADD: Work = Work { test: "atomic", size: 8 };
 const REQUESTS: Work = Work { test: "request", size: 8 };
 const SMALL: Work = Work { test: "stream", size: 8 };
 const BULK: Work = Work { test: "stream", size: MIB };
@@ -35,10 +36,13 @@ pub fn comparisons() -> Vec<Comparison> {
     let udp = |name, wire, work, metric| row(name, wire, work, metric).by(Muslin(Udp));
     let best_link = |name, work, metric| udp(name, Veth, work, metric).by(Muslin(Dpdk));
     let frames = &[Raw(Dpdk)];
+    // A fetch-add is timed whole and a ping by half, so this is 1.1 times a round trip.
+    let round_trip = AtMost(2.0 * 1.1);
     vec![
         memif("memif 8 B latency, minimum", PING, MEDIAN).reach(AtMost(2.0), frames),
         memif("memif 8 B latency", PING, MEDIAN).reach(AtMost(1.25), frames),
         memif("memif 8 B latency, p99 to median", PING, TAIL).reach(AtMost(2.0), &[Muslin(Dpdk)]).reading(MEDIAN),
+        memif("memif fetch-add, to half a round trip", FETCH_ADD, MEDIAN).reach(round_trip, &[Muslin(Dpdk)]).doing(PING),
         memif("memif 8 B requests", REQUESTS, RATE).reach(AtLeast(1.0), frames).doing(SMALL),
         memif("memif 8 B messages", SMALL, RATE).reach(AtLeast(1.5), frames),
         memif("memif 1 MiB messages, minimum", BULK, BANDWIDTH).reach(AtLeast(0.6), frames),
@@ -48,6 +52,7 @@ pub fn comparisons() -> Vec<Comparison> {
         memif("memif 1 MiB reads", BULK_READS, BANDWIDTH).reach(AtLeast(0.9), frames).doing(BULK),
 
         best_link("veth 8 B latency", PING, MEDIAN).reach(AtMost(0.5), PEERS).reach(AtMost(1.1), frames),
+        udp("veth fetch-add, udp, to half a round trip", Veth, FETCH_ADD, MEDIAN).reach(round_trip, &[Muslin(Udp)]).doing(PING),
         best_link("veth 8 B messages, minimum", SMALL, RATE).reach(AtLeast(10.0), &[TCP]),
         best_link("veth 8 B messages", SMALL, RATE).reach(AtLeast(20.0), PEERS),
         udp("veth 1 MiB messages, udp, minimum", Veth, BULK, BANDWIDTH).reach(AtLeast(1.0), &[TCP]),
