@@ -20,9 +20,13 @@ pub struct Local {
 }
 
 impl Local {
-    /// Opens an endpoint at the servers' port, unless another was given.
+    /// Opens an endpoint at the servers' port, unless another was given, and says where it is.
     pub fn listen(&self) -> Result<Endpoint> {
-        Ok(Endpoint::open(&self.link, self.address.unwrap_or_default().or_default_port())?)
+        let local = self.address.unwrap_or_default().or_default_port();
+        let endpoint = Endpoint::open(&self.link, local)?;
+        let bound = Address::new(local.ip, endpoint.address().port());
+        eprintln!("Listening on {bound} over {}", self.link);
+        Ok(endpoint)
     }
 
     /// Opens an endpoint that connects to `server` and watches it.

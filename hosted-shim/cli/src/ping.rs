@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use muslin_core::PROTOCOL_VERSION;
+use muslin_core::link::Link;
 use muslin_hosted::PeerState;
 use serde_json::json;
 
@@ -42,6 +43,8 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
     })?;
     let (info, round_trip) = answer.with_context(|| format!("cannot reach {address}"))?;
 
+    // The core asks the link about the route only when it has records to send.
+    let mtu = info.max_datagram.min(endpoint.lock().link_mut().max_datagram_to(&address));
     let round_trip_us = round_trip.as_nanos() as f64 / 1e3;
     let services: Vec<_> =
         info.services.iter_names().map(|(name, _)| name.to_lowercase()).collect();
@@ -49,7 +52,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
         let answer = json!({
             "address": address.to_string(),
             "protocol_version": PROTOCOL_VERSION,
-            "mtu": info.max_datagram,
+            "mtu": mtu,
             "services": services,
             "round_trip_us": round_trip_us,
         });
@@ -58,7 +61,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
     let services = if services.is_empty() { "none".into() } else { services.join(", ") };
     writeln!(out, "{address} answers")?;
     writeln!(out, "  protocol version   {PROTOCOL_VERSION}")?;
-    writeln!(out, "  MTU                {} bytes of UDP payload", info.max_datagram)?;
+    writeln!(out, "  MTU                {mtu} bytes of UDP payload")?;
     writeln!(out, "  optional services  {services}")?;
     Ok(writeln!(out, "  round trip         {round_trip_us:.1} µs")?)
 }

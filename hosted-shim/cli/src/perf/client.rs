@@ -115,10 +115,9 @@ impl Client {
             stopwatch.stop(newly_ended, now);
             stopwatch.start(newly_posted, now);
             progress.show(count - (end - ended), now);
-            if ended < end {
-                self.check_connection(core)?;
-            }
-            Ok(ended == end)
+            self.check_connection(core)?;
+            // A buffer can come back after its answer, and the next round needs it.
+            Ok(ended == end && core.unfinished(None) == 0)
         };
         let mut ended_at = spin::until(&self.endpoint, |core| {
             let now = core.now();

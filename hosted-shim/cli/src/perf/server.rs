@@ -11,7 +11,6 @@ use crate::network::Local;
 /// Serves until one client has had its runs and left.
 pub fn serve(local: &Local) -> Result<()> {
     let endpoint = local.listen()?;
-    eprintln!("Listening on {} over {}", endpoint.address(), local.link);
     let name = |peer: PeerId| {
         let info = endpoint.lock().peer(peer);
         info.map_or_else(|_| "a client".into(), |info| info.address.to_string())
