@@ -9,7 +9,7 @@ use std::ptr::{self, NonNull};
 use std::sync::{Arc, LockResult, PoisonError};
 
 use crate::abi::{Context, Fid, FidOps};
-use crate::error::{Errno, Result, ensure};
+use crate::error::{Errno, Result};
 
 /// Declares functions that C calls. Each body gives a [`Result`], which C gets as a count or a
 /// negative error. That is an `isize` even where C declares an `int`, which reads its low half.
@@ -146,6 +146,14 @@ impl<T: Object> Handle<T> {
         Arc::clone(&self.reference())
     }
 
+    /// Takes the object back from C, unless something depends on it.
+    pub fn reclaim(self) -> Result<T> {
+        Arc::try_unwrap(ManuallyDrop::into_inner(self.reference())).map_err(|reference| {
+            std::mem::forget(reference);
+            Errno::BUSY
+        })
+    }
+
     /// The pointer, as events name it.
     pub fn address(self) -> usize {
         self.0.as_ptr().expose_provenance()
@@ -162,10 +170,7 @@ impl Handle<Fid> {
 entries! {
     /// `fi_close`.
     pub fn close<T: Object>(object: Handle<T>) {
-        let reference = object.reference();
-        ensure(Arc::strong_count(&reference) == 1, Errno::BUSY)?;
-        ManuallyDrop::into_inner(reference).retire();
-        Ok(())
+        object.reclaim().map(|object| object.retire())
     }
 }
 

@@ -7,12 +7,13 @@ use crate::boundary::{Handle, Header, Object, Out, close, entries, required};
 use crate::endpoint::atomics::query_atomic;
 use crate::eq::Eq;
 use crate::error::{Errno, Result, ensure, known_flags};
+use crate::extension::ops_open;
 use crate::fabric::Fabric;
 use crate::info::{Hints, Place, Request};
 use crate::mr::Regions;
 use crate::{av, counter, cq, endpoint, mr};
 
-static FID_OPS: FidOps = table!(FidOps { close: close::<Domain>, bind });
+static FID_OPS: FidOps = table!(FidOps { close: close::<Domain>, bind, ops_open });
 static OPS: DomainOps = table!(DomainOps {
     av_open: av::open,
     cq_open: cq::open,

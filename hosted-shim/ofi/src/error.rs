@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int};
 use std::io;
 
-use muslin_hosted::{Error, Failure, Pool};
+use muslin_hosted::{Error, Failure, Pool, group};
 
 use crate::{abi, host};
 
@@ -60,6 +60,12 @@ impl Errno {
     }
 }
 
+/// `FI_EINVAL`, with its cause in the log.
+#[track_caller]
+pub fn invalid(cause: impl std::fmt::Display) -> Errno {
+    Errno::INVAL.because(cause)
+}
+
 /// Fails with `errno` unless `condition` holds.
 #[inline]
 pub fn ensure(condition: bool, errno: Errno) -> Result {
@@ -109,6 +115,23 @@ impl From<Failure> for Errno {
             _ if failure.is_disconnection() => libc::ECONNRESET,
             _ => abi::FI_EOTHER,
         })
+    }
+}
+
+impl From<group::Error> for Errno {
+    #[cold]
+    fn from(error: group::Error) -> Self {
+        use group::Error::*;
+        match error {
+            Refused(error) => return error.into(),
+            System(error) => return error.into(),
+            Lost { cause, .. } | Access { cause, .. } => cause.into(),
+            Left { .. } | Broken { .. } => Self(libc::ECONNABORTED),
+            TimedOut { .. } => Self::TIMEDOUT,
+            Allocate(_) => Self::NOMEM,
+            _ => Self::INVAL,
+        }
+        .because(error)
     }
 }
 

@@ -12,6 +12,7 @@ mod domain;
 mod endpoint;
 mod eq;
 mod error;
+mod extension;
 mod fabric;
 mod host;
 mod info;

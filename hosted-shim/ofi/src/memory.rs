@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Seq
 use std::{ptr, slice};
 
 use muslin_core::MAX_PARTS;
-use muslin_hosted::{Buffer, Vector};
+use muslin_hosted::{Buffer, SharedMemory, Vector};
 
 use crate::abi::{Array, Ioc, Iovec};
 use crate::boundary::required;
@@ -270,6 +270,20 @@ impl Scatter {
 pub enum Memory {
     Span(Span),
     Scatter(Box<Scatter>),
+    /// The provider's own, for the extensions.
+    Owned(Box<muslin_hosted::Memory>),
+}
+
+impl From<Vec<u8>> for Memory {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Owned(Box::new(bytes.into()))
+    }
+}
+
+impl From<SharedMemory> for Memory {
+    fn from(shared: SharedMemory) -> Self {
+        Self::Owned(Box::new(shared.into()))
+    }
 }
 
 impl Memory {
@@ -284,6 +298,7 @@ impl Buffer for Memory {
     fn len(&self) -> usize {
         match self {
             Self::Span(span) => span.len,
+            Self::Owned(owned) => owned.len(),
             Self::Scatter(scatter) => scatter.parts.len().max(scatter.copied.len()),
         }
     }
@@ -292,6 +307,7 @@ impl Buffer for Memory {
     fn address(&self) -> Option<usize> {
         match self {
             Self::Span(span) => span.address(),
+            Self::Owned(owned) => owned.address(),
             Self::Scatter(scatter) => scatter.parts.address(),
         }
     }
@@ -300,6 +316,7 @@ impl Buffer for Memory {
     fn read(&self, offset: usize, out: &mut [u8]) {
         match self {
             Self::Span(span) => span.read(offset, out),
+            Self::Owned(owned) => owned.read(offset, out),
             Self::Scatter(scatter) if scatter.copied.is_empty() => scatter.parts.read(offset, out),
             Self::Scatter(scatter) => Buffer::read(&scatter.copied, offset, out),
         }
@@ -309,6 +326,7 @@ impl Buffer for Memory {
     fn write(&mut self, offset: usize, bytes: &[u8]) {
         match self {
             Self::Span(span) => span.write(offset, bytes),
+            Self::Owned(owned) => owned.write(offset, bytes),
             Self::Scatter(scatter) => scatter.parts.write(offset, bytes),
         }
     }
@@ -317,6 +335,7 @@ impl Buffer for Memory {
     fn load<const N: usize>(&self, offset: usize) -> [u8; N] {
         match self {
             Self::Span(span) => span.load(offset),
+            Self::Owned(owned) => owned.load(offset),
             Self::Scatter(_) => {
                 let mut word = [0; N];
                 self.read(offset, &mut word);
@@ -333,6 +352,7 @@ impl Buffer for Memory {
     ) -> [u8; N] {
         match self {
             Self::Span(span) => span.update(offset, change),
+            Self::Owned(owned) => owned.update(offset, change),
             Self::Scatter(scatter) => scatter.parts.update(offset, change),
         }
     }

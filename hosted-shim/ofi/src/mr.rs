@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::ffi::c_int;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use muslin_hosted::element::Layout;
 use muslin_hosted::{Key, WindowOptions};
 
 use crate::abi::*;
@@ -45,22 +47,25 @@ unsafe impl Object for Mr {
     }
 }
 
-/// Adds to a window's options what a plain registration cannot say.
-pub type Refine = Box<dyn Fn(WindowOptions) -> WindowOptions + Send>;
+/// A typed window's layout, and its unit of displacement if that is not the layout's stride.
+pub type Elements = (Layout, Option<NonZeroU32>);
 
 struct Region {
     memory: Span,
     access: u64,
-    refine: Option<Refine>,
+    elements: Option<Elements>,
     counters: Vec<(Arc<Counter>, u64)>,
 }
 
 impl Region {
     fn open_in(&self, port: &Arc<Port>, key: Key) -> Result {
         let allows = |right| self.access & port.caps & right != 0;
-        let options =
+        let mut options =
             WindowOptions::allowing(allows(FI_REMOTE_READ), allows(FI_REMOTE_WRITE)).key(key);
-        let options = self.refine.iter().fold(options, |options, refine| refine(options));
+        if let Some((layout, unit)) = &self.elements {
+            options =
+                unit.iter().copied().fold(options.layout(layout.clone()), WindowOptions::unit);
+        }
         let opened = port.with(|port| port.core.open_window(Memory::Span(self.memory), options));
         opened.map_err(|refused| refused.error)?;
         self.counters.iter().for_each(|(counter, events)| counter.attach(port, *events, Some(key)));
@@ -114,7 +119,7 @@ pub struct Registration {
     pub key: u64,
     pub flags: u64,
     pub context: Context,
-    pub refine: Option<Refine>,
+    pub elements: Option<Elements>,
 }
 
 impl Registration {
@@ -124,7 +129,7 @@ impl Registration {
         memory: Result<impl Parts>,
         out: Out<Handle<Mr>>,
     ) -> Result {
-        let Self { access, offset, key, flags, context, refine } = self;
+        let Self { access, offset, key, flags, context, elements } = self;
         let out = required(out)?;
         known_flags(flags, FI_RMA_EVENT)?;
         ensure(
@@ -139,7 +144,7 @@ impl Registration {
         let window = (access & REMOTE != 0).then_some(Key(key));
         if let Some(key) = window {
             held(domain.regions.lock())
-                .insert(key, Region { memory, access, refine, counters: Vec::new() })?;
+                .insert(key, Region { memory, access, elements, counters: Vec::new() })?;
         }
         let header = MrFid { fid: Mr::fid(context), mem_desc: 0, key }.into();
         let mr = Mr { header, domain: domain.share(), window }.publish(out);
@@ -157,7 +162,7 @@ entries! {
     ) {
         // SAFETY: fi_mr(3) requires the memory to stay valid until the region is closed.
         let memory = unsafe { Span::new(start, len) };
-        Registration { access, offset, key, flags, context, refine: None }.register(domain, memory, out)
+        Registration { access, offset, key, flags, context, elements: None }.register(domain, memory, out)
     }
 
     fn regv(
@@ -166,7 +171,7 @@ entries! {
     ) {
         // SAFETY: as for `reg`.
         let memory = unsafe { Spans::of_bytes(&iov, count) };
-        Registration { access, offset, key, flags, context, refine: None }.register(domain, memory, out)
+        Registration { access, offset, key, flags, context, elements: None }.register(domain, memory, out)
     }
 
     fn regattr(domain: Handle<Domain>, attr: Option<&MrAttr>, flags: u64, out: Out<Handle<Mr>>) {
@@ -178,7 +183,7 @@ entries! {
         let &MrAttr { access, offset, requested_key: key, context, .. } = attr;
         // SAFETY: as for `reg`.
         let memory = unsafe { Spans::of_bytes(&attr.mr_iov, attr.iov_count) };
-        Registration { access, offset, key, flags, context, refine: None }.register(domain, memory, out)
+        Registration { access, offset, key, flags, context, elements: None }.register(domain, memory, out)
     }
 
     fn bind(mr: Handle<Mr>, other: Option<Handle<Fid>>, events: u64) {

@@ -65,6 +65,7 @@ constants! {
         FI_ADDR_NOTAVAIL = u64::MAX,
     }
     usize {
+        FI_CLASS_UNSPEC = 0,
         FI_CLASS_FABRIC = 1,
         FI_CLASS_DOMAIN = 2,
         FI_CLASS_EP = 3,
@@ -169,5 +170,20 @@ constants! {
         FI_ETRUNC = 265,
         FI_ENOKEY = 266,
         FI_ENOAV = 267,
+    }
+    // Our own header's.
+    u32 {
+        FI_MUSLIN_NATIVE = 0,
+        FI_MUSLIN_LITTLE_ENDIAN = 1,
+        FI_MUSLIN_BIG_ENDIAN = 2,
+        FI_MUSLIN_REFUSE = 0,
+        FI_MUSLIN_EXACT = 1,
+        FI_MUSLIN_LOSSY = 2,
+    }
+    u64 {
+        FI_MUSLIN_PAGE_ALIGNED = 1 << 0,
+    }
+    usize {
+        FI_MUSLIN_ANY_MEMBER = usize::MAX,
     }
 }

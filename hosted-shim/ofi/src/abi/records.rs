@@ -340,6 +340,41 @@ records! {
         context: Context,
         data: u64,
     }
+    FieldAttr = fi_muslin_field {
+        datatype: u32,
+        offset: usize,
+        count: usize,
+    }
+    LayoutAttr = fi_muslin_layout {
+        fields: Array<FieldAttr>,
+        field_count: usize,
+        stride: usize,
+        order: u32,
+    }
+    ViewFid = fid_muslin_view {
+        fid: Fid,
+        size: u64,
+        unit: u32,
+    }
+    MemoryFid = fid_muslin_memory {
+        fid: Fid,
+        base: usize,
+        size: usize,
+    }
+    WindowFid = fid_muslin_window {
+        fid: Fid,
+        base: usize,
+        size: usize,
+    }
+    WindowAttr = fi_muslin_window_attr {
+        members: Array<u64>,
+        member_count: usize,
+        rank: usize,
+        name: u64,
+        unit: u32,
+        timeout: c_int,
+        flags: u64,
+    }
 }
 
 /// What follows [`DomainAttr`] in later versions.

@@ -70,4 +70,9 @@ tables! {
         barrier, broadcast, alltoall, allreduce, allgather, reduce_scatter, reduce, scatter, gather,
         msg, barrier2
     }
+    TypedOps = fi_muslin_ops_typed { mr_reg, view_open, put, get, accumulate, fetch }
+    WindowOps = fi_muslin_ops_window {
+        memory_alloc, allocate, create, shared_query, put, get, accumulate, fetch, flush, barrier,
+        destroy
+    }
 }

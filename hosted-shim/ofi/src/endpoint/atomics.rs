@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muslin_hosted::element::{AtomicOp, Conversion, Scalar};
-use muslin_hosted::{Access, Limit, Source};
+use muslin_hosted::{Access, Limit};
 
 use super::Endpoint;
 use super::post::Manner;
@@ -12,7 +12,7 @@ use crate::abi::*;
 use crate::boundary::{Handle, Out, entries, required};
 use crate::error::{Errno, Result, ensure};
 use crate::info::TABLE;
-use crate::memory::{Parts, Span, Spans, lent};
+use crate::memory::{Parts, Spans, lent};
 use crate::port::Side::Transmit;
 
 pub static OPS: AtomicOps = table!(AtomicOps {
@@ -101,6 +101,13 @@ impl Form {
     }
 }
 
+/// The operation of a fetch that works in place, and how many values `count` operands make with
+/// those to compare.
+pub fn fetching(op: u32, count: usize) -> Result<(AtomicOp, usize)> {
+    let comparing = Form::Compare.op(op).map(|op| (op, count.saturating_mul(2)));
+    comparing.or_else(|_| Ok((Form::Fetch.op(op)?, count)))
+}
+
 /// An operation, and a type that it applies to.
 #[derive(Clone, Copy)]
 struct Atomic {
@@ -137,26 +144,8 @@ macro_rules! elements {
 }
 
 impl Endpoint {
-    /// A fetch, whose `operands` (none, the values, or the values and those to compare) are copied.
-    pub fn fetch(
-        &self,
-        access: Access<Arc<Conversion>>,
-        operands: &[&[Span]],
-        result: &[Span],
-        remote: Remote,
-        manner: Manner,
-    ) -> Result {
-        ensure(!manner.has(FI_REMOTE_CQ_DATA), Errno::BADFLAGS)?;
-        self.post(|port| {
-            let target = remote.target(port.state)?;
-            let buffer = Source::Buffer(port.state.scatter(result, operands, manner.is_quiet()));
-            let answer = port.core.post_access(target, access, buffer, manner.pooled_options());
-            port.state.entries.atomics_posted += u64::from(answer.is_ok());
-            port.posted(answer)
-        })
-    }
-
-    fn fetch_scalars<P: Parts>(
+    /// A fetch, whose `operands` (none, the values, or those and the ones to compare) are copied.
+    fn fetch<P: Parts>(
         &self,
         atomic: Atomic,
         operands: &[P],
@@ -164,10 +153,18 @@ impl Endpoint {
         remote: Remote,
         manner: Manner,
     ) -> Result {
+        ensure(!manner.has(FI_REMOTE_CQ_DATA), Errno::BADFLAGS)?;
         ensure(operands.iter().all(|operand| operand.total() == result.total()), Errno::INVAL)?;
         ensure(result.total() <= TABLE.limit(Limit::FetchBytes), Errno::MSGSIZE)?;
-        let parts = [0, 1].map(|position| operands.get(position).map_or(&[][..], P::parts));
-        self.fetch(Access::Fetch(atomic.op, atomic.scalar), &parts, result.parts(), remote, manner)
+        let operands = [0, 1].map(|position| operands.get(position).map_or(&[][..], P::parts));
+        self.post(|port| {
+            let target = remote.target(port.state)?;
+            let buffer = port.state.scatter(result.parts(), &operands, manner.is_quiet());
+            let answer =
+                port.core.fetch(target, atomic.op, atomic.scalar, buffer, manner.pooled_options());
+            port.state.entries.atomics_posted += u64::from(answer.is_ok());
+            port.posted(answer)
+        })
     }
 }
 
@@ -210,7 +207,7 @@ entries! {
         let (atomic, remote) = (Form::Fetch.of(datatype, op)?, Remote { peer, offset, key });
         let len = atomic.bytes(count);
         let operand = if op == FI_ATOMIC_READ { None } else { Some(lent!(start, len)) };
-        ep.fetch_scalars(atomic, operand.as_slice(), lent!(result, len), remote, ep.usual(Transmit, context))
+        ep.fetch(atomic, operand.as_slice(), lent!(result, len), remote, ep.usual(Transmit, context))
     }
 
     fn readwritev(
@@ -220,7 +217,7 @@ entries! {
         let (atomic, remote) = (Form::Fetch.of(datatype, op)?, Remote { peer, offset, key });
         let operand = if op == FI_ATOMIC_READ { None } else { Some(elements!(atomic, ioc, count)) };
         let result = elements!(atomic, results, result_count);
-        ep.fetch_scalars(atomic, operand.as_slice(), result, remote, ep.usual(Transmit, context))
+        ep.fetch(atomic, operand.as_slice(), result, remote, ep.usual(Transmit, context))
     }
 
     fn readwritemsg(ep: Ep, msg: Option<&AtomicMsg>, results: Array<Ioc>, _: Unused, result_count: usize, flags: u64) {
@@ -230,7 +227,7 @@ entries! {
         let operand = if has_operand { Some(elements!(atomic, msg.msg_iov, msg.iov_count)) } else { None };
         let result = elements!(atomic, results, result_count);
         let manner = ep.flagged(flags, msg.context, msg.data)?;
-        ep.fetch_scalars(atomic, operand.as_slice(), result, atomic.remote(msg, result.total())?, manner)
+        ep.fetch(atomic, operand.as_slice(), result, atomic.remote(msg, result.total())?, manner)
     }
 
     fn compwrite(
@@ -240,7 +237,7 @@ entries! {
         let (atomic, remote) = (Form::Compare.of(datatype, op)?, Remote { peer, offset, key });
         let len = atomic.bytes(count);
         let operands = [lent!(start, len), lent!(compare, len)];
-        ep.fetch_scalars(atomic, &operands, lent!(result, len), remote, ep.usual(Transmit, context))
+        ep.fetch(atomic, &operands, lent!(result, len), remote, ep.usual(Transmit, context))
     }
 
     fn compwritev(
@@ -251,7 +248,7 @@ entries! {
         let (atomic, remote) = (Form::Compare.of(datatype, op)?, Remote { peer, offset, key });
         let operands = [elements!(atomic, ioc, count), elements!(atomic, compares, compare_count)];
         let result = elements!(atomic, results, result_count);
-        ep.fetch_scalars(atomic, &operands, result, remote, ep.usual(Transmit, context))
+        ep.fetch(atomic, &operands, result, remote, ep.usual(Transmit, context))
     }
 
     fn compwritemsg(
@@ -263,7 +260,7 @@ entries! {
         let operands = [elements!(atomic, msg.msg_iov, msg.iov_count), elements!(atomic, compares, compare_count)];
         let result = elements!(atomic, results, result_count);
         let manner = ep.flagged(flags, msg.context, msg.data)?;
-        ep.fetch_scalars(atomic, &operands, result, atomic.remote(msg, result.total())?, manner)
+        ep.fetch(atomic, &operands, result, atomic.remote(msg, result.total())?, manner)
     }
 
     fn writevalid(_: Ep, datatype: u32, op: u32, count: Out<usize>) {

@@ -4,7 +4,7 @@ pub mod atomics;
 mod messages;
 mod options;
 mod post;
-mod rma;
+pub mod rma;
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -23,11 +23,12 @@ use crate::cq::Cq;
 use crate::domain::Domain;
 use crate::eq::Eq;
 use crate::error::{Errno, Result, ensure, known_flags};
+use crate::extension::ops_open;
 use crate::info::{CONFIG, Hints, Offer, Place, Reservation};
 use crate::port::{Entries, Port, Side};
 use crate::{host, sockaddr};
 
-static FID_OPS: FidOps = table!(FidOps { close: close::<Endpoint>, bind, control });
+static FID_OPS: FidOps = table!(FidOps { close: close::<Endpoint>, bind, control, ops_open });
 static OPS: EndpointOps =
     table!(EndpointOps { cancel, getopt, setopt, rx_size_left, tx_size_left });
 static CM_OPS: CmOps = table!(CmOps { setname, getname });

@@ -33,7 +33,7 @@ impl Remote {
 }
 
 impl Endpoint {
-    /// An access that either only sends `memory`, or only fills it.
+    /// An access with one buffer, which it sends, fills, or both.
     #[inline(always)]
     pub fn access(
         &self,
@@ -42,9 +42,12 @@ impl Endpoint {
         remote: Remote,
         manner: Manner,
     ) -> Result {
-        let fills = matches!(access, Access::Read | Access::Get(_) | Access::Describe);
+        let fills = matches!(access, Access::Read | Access::Get(_) | Access::GetAccumulate(..));
         let manner = if fills { manner.without(FI_INJECT | FI_REMOTE_CQ_DATA) } else { manner };
-        let is_atomic = matches!(access, Access::Atomic(..) | Access::Accumulate(..));
+        let is_atomic = matches!(
+            access,
+            Access::Atomic(..) | Access::Accumulate(..) | Access::GetAccumulate(..)
+        );
         self.post(|port| {
             let target = remote.target(port.state)?;
             let (source, options) = manner.source(port.state, &memory)?;

@@ -75,6 +75,11 @@ impl Port {
         Self { endpoint, state, caps, process: process::id() }
     }
 
+    /// The endpoint, for operations that its queues do not see.
+    pub fn endpoint(&self) -> &Endpoint<Memory> {
+        &self.endpoint
+    }
+
     /// Runs `body` under the lock. That also wakes whoever waits on the port.
     #[inline(always)]
     pub fn with<T>(&self, body: impl FnOnce(&mut Locked<'_>) -> T) -> T {
