@@ -17,6 +17,12 @@ const CLOSE_ATTEMPTS: u8 = 6;
 const DOUBT_NANOS: u64 = 100_000_000;
 
 impl Session {
+    /// While connecting: the peer may have opened its end and used it, so the handshake must go on
+    /// even if nothing here needs it any more.
+    pub(super) fn has_cookie(&self) -> bool {
+        self.remote_tag != 0
+    }
+
     /// The wait for an answer, doubled for each of `timeouts`.
     #[inline]
     pub(super) fn patience_nanos(&self, timeouts: u8, peer_timeout_nanos: u64) -> u64 {
@@ -82,7 +88,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let connection = self.connections.at_mut(peer)?;
         let session = &mut connection.session;
         let quiet = session.sent.is_empty() && session.held.is_empty() && session.rumour.is_none();
+        let is_promised = connection.state == State::Connecting && session.has_cookie();
         if connection.state != State::Closing
+            && !is_promised
             && quiet
             && self.records.interest(peer)? < Interest::Awaited
         {
@@ -114,7 +122,12 @@ impl<S: Storage, R: Records> Transport<S, R> {
         // never arrive, a bare probe still draws that answer.
         session.probe_owed = session.sent.is_empty() || session.timeouts > 1;
         if let Some(oldest) = session.sent.head() {
-            session.set_fate(self.packets.at_mut(oldest)?, Fate::Lost);
+            let oldest = self.packets.at_mut(oldest)?;
+            // Until a long round trip is measured, each copy is replaced before it can be missed.
+            if session.timeouts == 1 && oldest.resent {
+                self.traffic.mtu_reductions += u64::from(session.on_oldest_lost(oldest.len));
+            }
+            session.set_fate(oldest, Fate::Lost);
             session.resend_allowed = true;
         }
         session.restart_timer(self.now, self.peer_timeout_nanos);

@@ -4,7 +4,7 @@ use super::connection::{Fate, Packet, Session, State};
 use super::timers::Due;
 use super::{Records, Transport};
 use crate::Instant;
-use crate::fault::{Checked, Fault, decrement, require};
+use crate::fault::{Checked, decrement, require};
 use crate::link::MIN_DATAGRAM;
 use crate::storage::{Indexed, PeerIndex, Storage};
 use crate::wire::Serial;
@@ -13,7 +13,7 @@ use crate::wire::datagram::{Header, Range};
 /// The sizes to fall back to: Ethernet's, a tunnel's, IPv6's least and IPv4's least.
 const DATAGRAM_STEPS: [u16; 4] = [1472, 1372, 1232, MIN_DATAGRAM as u16];
 
-/// So many rounds of loss without one large packet arriving are no accident.
+/// So many losses in a row of the oldest packet are no accident.
 const LARGE_LOSS_LIMIT: u8 = 8;
 
 /// What one acknowledgement newly covered.
@@ -33,9 +33,6 @@ impl Arrived {
         }
         session.set_fate(packet, Fate::Settled);
         self.packets += 1;
-        if session.large_losses > 0 && session.is_large(packet) {
-            session.large_losses = 0;
-        }
         if packet.timed {
             // An echo from before the last copy means that an earlier copy is what arrived.
             let sent_at = if self.echo.precedes(packet.number) {
@@ -49,13 +46,16 @@ impl Arrived {
 }
 
 impl Session {
-    fn smaller_datagram(&self) -> Option<u16> {
-        DATAGRAM_STEPS.into_iter().find(|&step| step < self.max_datagram)
-    }
-
-    fn is_large<M>(&self, packet: &Packet<M>) -> bool {
-        self.smaller_datagram()
-            .is_some_and(|smaller| (smaller + 1..=self.max_datagram).contains(&packet.len))
+    /// The oldest packet, of `len` bytes, was lost although the peer hears us. Returns whether
+    /// datagrams are smaller from now on.
+    pub(super) fn on_oldest_lost(&mut self, len: u16) -> bool {
+        let smaller = DATAGRAM_STEPS.into_iter().find(|&step| step < len);
+        let Some(smaller) = smaller.filter(|_| len <= self.max_datagram) else { return false };
+        self.large_losses = (self.large_losses + 1) % LARGE_LOSS_LIMIT;
+        if self.large_losses == 0 {
+            self.max_datagram = smaller;
+        }
+        self.large_losses == 0
     }
 }
 
@@ -93,6 +93,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 break;
             }
             arrived.add(session, packet);
+            session.large_losses = 0;
             let manifest = packet.manifest;
             session.sent.pop(&mut self.packets)?;
             decrement(&mut session.unconsumed)?;
@@ -155,7 +156,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
     /// The suspects have had their time.
     pub(super) fn declare_losses(&mut self, peer: PeerIndex) -> Checked {
         let session = &mut self.connections.at_mut(peer)?.session;
-        let (mut cursor, mut lost_large) = (session.sent.head(), false);
+        let mut cursor = session.sent.head();
         while let Some(id) = cursor {
             let packet = self.packets.at_mut(id)?;
             if packet.fate == Fate::Suspect {
@@ -163,15 +164,11 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 session.congestion.on_lost(packet.number, session.next_number, &session.rtt);
                 // A cut window must not hold back the packet that everything else waits for.
                 session.resend_allowed = true;
-                lost_large |= session.is_large(packet);
+                if cursor == session.sent.head() {
+                    self.traffic.mtu_reductions += u64::from(session.on_oldest_lost(packet.len));
+                }
             }
             cursor = packet.next;
-        }
-        session.large_losses += u8::from(lost_large);
-        if session.large_losses >= LARGE_LOSS_LIMIT {
-            session.large_losses = 0;
-            session.max_datagram = session.smaller_datagram().ok_or(Fault::Broken)?;
-            self.traffic.mtu_reductions += 1;
         }
         session.has_suspects = false;
         session.restart_timer(self.now, self.peer_timeout_nanos);

@@ -146,7 +146,11 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let needed = if self.close_by.is_some() { Interest::Owed } else { Interest::Awaited };
         match (connection.state, self.records.interest(peer)? >= needed) {
             (State::Idle, true) => self.connect(peer),
-            (State::Connecting, false) => self.disconnect(peer, Failure::Cancelled),
+            (State::Connecting, false)
+                if self.close_by.is_some() || !connection.session.has_cookie() =>
+            {
+                self.disconnect(peer, Failure::Cancelled)
+            }
             (State::Open, false)
                 if connection.session.sent.is_empty() && !self.records.has_output(peer) =>
             {
@@ -293,8 +297,11 @@ impl<S: Storage, R: Records> Transport<S, R> {
     ) -> Result<(), Stop> {
         let connection = self.connections.at_mut(peer)?;
         let session = &mut connection.session;
-        let mut draft =
-            Draft::reserve(link, &mut connection.path, session.max_datagram.into(), &self.keyring)?;
+        // A piece that is cut with the last slot could not be cut again, so it must fit any path.
+        let is_last_cut =
+            self.packets.at(id)?.len > session.max_datagram && self.packets.vacant() == 1;
+        let len = if is_last_cut { MIN_DATAGRAM } else { session.max_datagram.into() };
+        let mut draft = Draft::reserve(link, &mut connection.path, len, &self.keyring)?;
         let packet = self.packets.at_mut(id)?;
         packet.resent = true;
         let mut rest = Packet { fate: Fate::Settled, ..*packet };
