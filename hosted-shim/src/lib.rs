@@ -20,19 +20,23 @@
 mod endpoint;
 pub mod group;
 mod heap;
+mod key;
 pub mod link;
 mod memory;
 mod random;
 mod shareable;
 
-pub use endpoint::{Core, Endpoint, Guard, RemoteWindowError, StartError, TimedOut, TypedWindow};
+pub use endpoint::{
+    Core, Endpoint, Event, Guard, RemoteWindowError, StartError, TimedOut, TypedWindow,
+};
 pub use heap::{Heap, HeapTable};
+pub use key::{KeyFileError, generate_key, read_key_file};
 pub use memory::{Element, Memory};
 pub use muslin_core::{
     Access, Address, Buffer, Capabilities, Claim, Completion, Config, Count, Counters, Envelope,
     Error, Failure, Feature, Key, Kind, Level, Limit, Options, PeerEvent, PeerId, PeerInfo,
-    PeerState, Pool, Refused, RemoteCounts, Selector, Source, Target, Ticket, Traffic, Vector,
-    WindowOptions, element, layout,
+    PeerState, Pool, Refused, RemoteCounts, Selector, SharedKey, Source, Target, Ticket, Traffic,
+    Vector, WindowOptions, element, layout,
 };
 pub use shareable::{AllocateError, Atomic, SharedMemory};
 

@@ -53,14 +53,17 @@ macro_rules! with_buffer {
     ($kind:expr, $elements:ident => $view:expr, $buffer:ident => $call:expr) => {
         match $kind {
             Kind::Bytes($buffer) => $call,
-            Kind::Elements($elements) => {
-                let $buffer = $view;
-                $call
-            }
-            Kind::Static($buffer) => $call,
-            Kind::Counted($buffer) => $call,
-            Kind::Parts($buffer) => $call,
-            Kind::Shared($buffer) => $call,
+            kind => out_of_line(move || match kind {
+                Kind::Bytes($buffer) => $call,
+                Kind::Elements($elements) => {
+                    let $buffer = $view;
+                    $call
+                }
+                Kind::Static($buffer) => $call,
+                Kind::Counted($buffer) => $call,
+                Kind::Parts($buffer) => $call,
+                Kind::Shared($buffer) => $call,
+            }),
         }
     };
     (& $memory:ident, $buffer:ident => $call:expr) => {
@@ -69,6 +72,12 @@ macro_rules! with_buffer {
     (&mut $memory:ident, $buffer:ident => $call:expr) => {
         with_buffer!(&mut $memory.0, elements => &mut elements.as_mut_bytes(), $buffer => $call)
     };
+}
+
+/// Keeps the rarer kinds from making every call too large to inline.
+#[inline(never)]
+fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
+    call()
 }
 
 impl Memory {

@@ -95,7 +95,8 @@ impl<S: Storage> Operations<S> {
         let peer = self.peers.at(envelope.peer.slot)?;
         let trusted = peer.trusted || self.config.key.is_some();
         let reserved = if trusted { 0 } else { peer.mentions as usize + self.config.early / 4 };
-        if self.vacant(Pool::Early) <= reserved {
+        // The application cannot see a message that is apart, and so could never discard a stranger's.
+        if self.vacant(Pool::Early) <= reserved || (message.apart && !trusted) {
             return Ok(Outcome::Refused(Verdict::NO_SLOT));
         }
         // A quarter of the chunks stays free for injects and fetches.

@@ -28,8 +28,10 @@ pub enum Kind {
     Atomic,
     /// An atomic operation that returns the old values.
     Fetch,
-    /// A peer's write or atomic operation with data, which has taken effect here.
+    /// A peer's write with data, which has taken effect here.
     RemoteWrite,
+    /// A peer's atomic operation with data, likewise.
+    RemoteAtomic,
 }
 
 /// The end of an operation.
@@ -39,7 +41,7 @@ pub struct Completion<B> {
     pub kind: Kind,
     /// How it ended.
     pub result: Result<(), Failure>,
-    /// The context that it was posted with; 0 for [`Kind::RemoteWrite`].
+    /// The context that it was posted with; 0 for what a peer did to a window.
     pub context: u64,
     /// The other end. A receive that never matched has none, unless it named one.
     pub peer: Option<PeerId>,
@@ -64,9 +66,9 @@ pub struct Completion<B> {
 }
 
 impl<B> Completion<B> {
-    /// The window that a [`Kind::RemoteWrite`] went to.
+    /// The window that a [`Kind::RemoteWrite`] or [`Kind::RemoteAtomic`] went to.
     pub fn window(&self) -> Option<Key> {
-        (self.kind == Kind::RemoteWrite).then_some(Key(self.holder_name))
+        matches!(self.kind, Kind::RemoteWrite | Kind::RemoteAtomic).then_some(Key(self.holder_name))
     }
 }
 
@@ -147,11 +149,12 @@ impl<S: Storage> Operations<S> {
             Role::Access(Verb::Atomic) => (Kind::Atomic, op.len),
             Role::Access(Verb::Read | Verb::Describe) => (Kind::Read, op.wanted),
             Role::Access(Verb::Fetch) => (Kind::Fetch, op.wanted),
+            Role::Service(Verb::Atomic) => (Kind::RemoteAtomic, op.len),
             Role::Service(_) => (Kind::RemoteWrite, op.len),
         };
         let (holder, holder_name, offset) = match op.payload {
             Payload::Share { buffer, offset, order } => (Some(buffer), order, offset),
-            _ if kind == Kind::RemoteWrite => (None, op.label, op.place as usize),
+            _ if matches!(op.role, Role::Service(_)) => (None, op.label, op.place as usize),
             _ => (None, 0, 0),
         };
         let (len, overflow) = match op.failure {

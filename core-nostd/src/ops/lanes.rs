@@ -51,7 +51,7 @@ impl Exchange {
             let fenced = op.flags.contains(Flags::FENCE)
                 || (op.flags.contains(Flags::BEHIND_FENCE) && self.fences > 0);
             let behind_message = message_first || !self.outbound.messages.returned.is_empty();
-            let in_turn = !(fenced && behind_message) && !self.awaits_reads(op);
+            let in_turn = !(self.awaits_reads(op) || (fenced && behind_message));
             if self.may_send(Lane::Accesses, op, in_turn) {
                 return Ok(Some((Lane::Accesses, id)));
             }

@@ -25,7 +25,7 @@ pub(crate) use keyring::Keys;
 pub(crate) use records::{Interest, Packed, Records};
 pub(crate) use timers::{MAX_STEP_NANOS, TimerSlot};
 
-use self::connection::{Packets, Session};
+use self::connection::Packets;
 use self::keyring::Keyring;
 use self::reorder::Reorder;
 use self::timers::Timers;
@@ -204,8 +204,7 @@ impl Connection {
     }
 
     pub(crate) fn max_datagram(&self) -> usize {
-        let Session { max_datagram, agreed_datagram, .. } = self.session;
-        usize::from(if max_datagram == 0 { agreed_datagram } else { max_datagram })
+        self.session.max_datagram.into()
     }
 
     pub(crate) fn window(&self) -> usize {

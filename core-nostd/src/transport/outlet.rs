@@ -4,7 +4,7 @@ use super::connection::{AckOwed, Fate, Packet, Session};
 use super::keyring::Keyring;
 use super::{Packed, Records, Transport};
 use crate::fault::{Checked, Fault};
-use crate::link::{Blocked, Link, Path};
+use crate::link::{Blocked, Link, MIN_DATAGRAM, Path};
 use crate::storage::{PeerIndex, Storage};
 use crate::wire::datagram::{Greeting, HEADER_LEN, Header, Receipt, kind};
 use crate::wire::{VERSION, put};
@@ -82,6 +82,13 @@ pub(super) fn commit(link: &mut impl Link, traffic: &mut Traffic, len: usize) {
 }
 
 impl Session {
+    /// Sends the largest datagrams that both ends and the route take.
+    #[cold]
+    pub(super) fn size_datagrams(&mut self, link: &mut impl Link, path: &Path) {
+        let route_limit = link.max_datagram_to(&path.address).max(MIN_DATAGRAM);
+        self.max_datagram = route_limit.min(self.agreed_datagram.into()) as u16;
+    }
+
     /// The next packet's header, which settles any acknowledgement that needs no ranges.
     #[inline]
     pub(super) fn header(&mut self, kind: u8, receipt: Receipt) -> Header {

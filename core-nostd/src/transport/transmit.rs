@@ -109,6 +109,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
             State::Vacant | State::Idle => return Ok(()),
             State::Connecting | State::Closing => return self.send_control(link, peer),
         }
+        if session.max_datagram == 0 {
+            session.size_datagrams(link, &connection.path);
+        }
         if core::mem::take(&mut session.unstamped) {
             let timed = self.now.nanos_since(self.before) <= STAMP_TOLERANCE_NANOS;
             let mut cursor = session.sent.head();
@@ -222,11 +225,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
             if self.packets.vacant() <= usize::from(session.unconsumed).max(1) {
                 return if session.sent.is_empty() { Err(Blocked::Busy.into()) } else { Ok(()) };
             }
-            if session.max_datagram == 0
-                || session.next_number.0 % RETRY_SIZE_EVERY == RETRY_SIZE_EVERY / 2
-            {
-                let path_limit = link.max_datagram_to(&connection.path.address).max(MIN_DATAGRAM);
-                session.max_datagram = path_limit.min(session.agreed_datagram.into()) as u16;
+            if session.next_number.0 % RETRY_SIZE_EVERY == RETRY_SIZE_EVERY / 2 {
+                session.size_datagrams(link, &connection.path);
             }
             turn_bytes += usize::from(session.max_datagram);
             if turn_bytes > TURN_BYTES {

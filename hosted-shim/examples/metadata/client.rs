@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use muslin_hosted::{Address, Endpoint, PeerId, Selector, WindowOptions};
+use muslin_hosted::{Address, Endpoint, Event, PeerId, Selector, WindowOptions};
 use zerocopy::IntoBytes;
 
 use crate::protocol::{GROW, LEAVE, PATIENCE, PIECE_BYTES, Request, STORE, Transfer};
@@ -77,10 +77,10 @@ impl Client<'_> {
 
     /// The next reply, and the inode that it is about.
     fn next_reply(&self) -> Result<(u64, Vec<u8>)> {
-        let done = self.endpoint.wait_until(PATIENCE, |endpoint| {
-            let done = endpoint.next_completion().map(Ok);
-            done.or_else(|| endpoint.next_peer_event().map(|gone| Err(gone.cause)))
-        })??;
+        let done = match self.endpoint.wait_event(PATIENCE)? {
+            Event::Completion(done) => done,
+            Event::Peer(gone) => return Err(gone.cause.into()),
+        };
         done.result?;
         let mut reply = done.buffer.context("no buffer came back")?.to_vec();
         reply.truncate(done.len);

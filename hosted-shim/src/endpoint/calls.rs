@@ -37,6 +37,9 @@ locked! {
     /// Removes a peer, and ends its connection.
     fn remove_peer(peer: PeerId) -> Result<(), Error>;
 
+    /// Checks that a peer lives even while nothing is outstanding.
+    fn watch(peer: PeerId, watched: bool) -> Result<(), Error>;
+
     /// The general send.
     fn post_send(peer: PeerId, tag: Option<u64>, source: Source<'_, B>, options: Options) -> Posted<B>;
     /// Sends an untagged message.

@@ -16,7 +16,7 @@ use self::background::Background;
 pub use self::shared::Guard;
 use self::shared::Shared;
 pub use self::typed::{RemoteWindowError, TypedWindow};
-pub use self::waiting::TimedOut;
+pub use self::waiting::{Event, TimedOut};
 use crate::link::{AnyLink, LinkAddress, LinkSpec, OpenError, ParseError};
 use crate::random::random;
 use crate::{Heap, Memory};
@@ -74,8 +74,8 @@ impl Endpoint {
 impl<B: Buffer + Send + 'static> Endpoint<B> {
     /// An endpoint on a link that is open already, with any configuration and buffer type.
     pub fn new(link: AnyLink, config: &Config) -> Result<Self, StartError> {
-        let entropy = random()?;
-        let core = Core::new(link, config, Tables::allocate(config)?, Seed::from_entropy(entropy))?;
+        let core =
+            Core::new(link, config, Tables::allocate(config)?, Seed::from_entropy(random()?))?;
         let shared = Arc::new(Shared::new(core)?);
         Ok(Self { background: Background::start(Arc::clone(&shared))?, shared })
     }

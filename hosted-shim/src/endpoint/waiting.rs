@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muslin_core::{Buffer, Completion, Instant, PeerId};
+use muslin_core::{Buffer, Completion, Instant, PeerEvent, PeerId};
 
 use super::{Core, Endpoint, Guard};
 
@@ -17,11 +17,30 @@ const YIELD_NANOS: u64 = 200_000;
 #[error("nothing came within {0:?}")]
 pub struct TimedOut(pub Duration);
 
+/// What [`Endpoint::wait_event`] gives.
+#[derive(Debug)]
+pub enum Event<B> {
+    /// An operation has ended.
+    Completion(Completion<B>),
+    /// A peer's connection has ended.
+    Peer(PeerEvent),
+}
+
 impl<B: Buffer + 'static> Endpoint<B> {
     /// Makes progress until there is a completion, and takes it. With no time, it polls once.
     #[inline]
     pub fn wait(&self, timeout: Duration) -> Result<Completion<B>, TimedOut> {
         self.wait_until(timeout, Core::next_completion)
+    }
+
+    /// The same, or until a connection ends. A receive outlives its peer, so this, with
+    /// [`watch`](Self::watch), is how to wait for an answer that may never come.
+    pub fn wait_event(&self, timeout: Duration) -> Result<Event<B>, TimedOut> {
+        self.wait_until(timeout, |core| {
+            core.next_completion()
+                .map(Event::Completion)
+                .or_else(|| core.next_peer_event().map(Event::Peer))
+        })
     }
 
     /// Waits until every transmit to `peer`, or to anyone, has finished, quiet ones included.

@@ -16,7 +16,7 @@ impl World {
             let is_expected = self.troubled[host] || peer.is_some_and(|peer| self.troubled[peer]);
             assert!(is_expected, "host {host} lost a sound connection: {:?}", done.completion);
         }
-        if done.kind == Kind::RemoteWrite {
+        if done.window().is_some() {
             assert_eq!(done.result, Ok(()));
             if !is_forged {
                 self.history.remote_writes.push(RemoteWrite {

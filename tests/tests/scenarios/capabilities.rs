@@ -107,7 +107,8 @@ impl Walk {
         assert_eq!(done.kind, kind);
         if self.data.is_some() && !returns {
             let event = self.cluster.succeed(self.far, 0);
-            assert_eq!((event.kind, event.data), (Kind::RemoteWrite, self.data));
+            let remote = if kind == Kind::Atomic { Kind::RemoteAtomic } else { Kind::RemoteWrite };
+            assert_eq!((event.kind, event.data), (remote, self.data));
             assert_eq!(event.window(), Some(key));
         }
         let returned = done.buffer.as_ref().filter(|_| returns).map(Memory::to_vec);

@@ -184,6 +184,7 @@ impl State {
             Kind::Released if result.is_ok() => (Side::Receive, FI_MULTI_RECV),
             Kind::Released => (Side::Receive, family | FI_RECV | FI_MULTI_RECV),
             Kind::RemoteWrite => (Side::Receive, FI_RMA | FI_REMOTE_WRITE),
+            Kind::RemoteAtomic => (Side::Receive, FI_ATOMIC | FI_REMOTE_WRITE),
         };
         let mut fields = describe(context, flags, len, tag, data);
         let mut quiet = completion.buffer.as_ref().is_some_and(Memory::is_quiet);
