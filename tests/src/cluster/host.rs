@@ -1,6 +1,7 @@
 //! One machine of a cluster: its endpoint, its clock, and what the endpoint has reported.
 
 use std::ops::Deref;
+use std::time::Duration;
 
 use muslin_core::link::{Ethernet, EthernetConfig};
 use muslin_core::{Completion, Config, Instant, PeerEvent, Seed, Tables};
@@ -13,6 +14,9 @@ pub type Endpoint = muslin_core::Endpoint<Ethernet<SimNic>, Heap<Memory>>;
 
 /// Leaves room for a clock to be set back.
 const CLOCK_ORIGIN_NANOS: u64 = 1 << 50;
+
+/// An endpoint that asks to sleep for longer is not just waiting for room in its device.
+const LONG_SLEEP: Duration = Duration::from_millis(10);
 
 /// A completion, with what could be seen only at the moment that it was taken.
 #[derive(Debug)]
@@ -71,6 +75,8 @@ pub struct Host {
     pub collects: bool,
     /// While it is paused it is not polled, and frames pile up in its device.
     pub paused: bool,
+    /// Whether it is polled once more before a long sleep, to see that it had nothing left to send.
+    pub audits_sleep: bool,
     /// How far its clock is ahead of the network's, in nanoseconds. Changing this makes it jump.
     pub clock_offset: i64,
     /// How often it has been polled.
@@ -98,6 +104,7 @@ impl Host {
             events: Vec::new(),
             collects: true,
             paused: false,
+            audits_sleep: false,
             clock_offset: 0,
             polls: 0,
             // A machine keeps its device when it restarts.
@@ -128,7 +135,8 @@ impl Host {
         }
     }
 
-    pub(super) fn poll(&mut self, now: Instant) {
+    pub(super) fn poll(&mut self, network: &Network) {
+        let now = network.now();
         let Some(endpoint) = &mut self.endpoint else { return };
         let local = (CLOCK_ORIGIN_NANOS + now.as_nanos()).saturating_add_signed(self.clock_offset);
         let local = Instant::from_nanos(local);
@@ -141,6 +149,12 @@ impl Host {
             Instant::NEVER => Instant::NEVER,
             deadline => now.plus_nanos(deadline.nanos_since(local)),
         };
+        if self.audits_sleep && self.wakes_at > now + LONG_SLEEP && network.waiting(self.port) == 0
+        {
+            let sent = endpoint.traffic().datagrams_sent;
+            endpoint.poll(local);
+            assert_eq!(endpoint.traffic().datagrams_sent, sent, "it would have slept on its work");
+        }
         self.was_called = false;
         self.polls += 1;
     }

@@ -133,7 +133,7 @@ impl Cluster {
         network.advance_to(next.min(limit));
         if next <= limit {
             for host in hosts.iter_mut().filter(|host| host.due(network) <= next) {
-                host.poll(next);
+                host.poll(network);
             }
         }
         next <= limit

@@ -8,9 +8,6 @@ use super::World;
 use super::history::{Fate, OpId};
 use crate::cluster::PATIENCE;
 
-/// With no loss to recover from, a wait this long means that a probe covered up a lost wake-up.
-const LOSSLESS_PATIENCE: Duration = Duration::from_millis(200);
-
 /// Longer than a frame from a dead host can be in flight.
 const LAST_FRAME: Duration = Duration::from_millis(20);
 
@@ -75,17 +72,11 @@ impl World {
 
     /// Runs until `is_done` holds for all living hosts at once.
     fn wait(&mut self, what: &str, mut is_done: impl FnMut(&mut Self, usize) -> bool) {
-        let is_lossless = self.plan.is_lossless()
-            && !self.plan.has_casualties
-            && self.cluster.network.stats().dropped() == 0
-            && self.cluster.hosts().iter().all(|host| host.clock_offset == 0)
-            && self.cluster.network.now() < muslin_core::Instant::ZERO + LOSSLESS_PATIENCE;
-        let patience = if is_lossless { LOSSLESS_PATIENCE } else { PATIENCE };
         let (living, mut progress) = (self.living(), None);
         let mut limit = self.cluster.network.now();
         while living.iter().filter(|&&host| !is_done(self, host)).count() > 0 {
             if progress.replace(self.tick) != Some(self.tick) {
-                limit = self.cluster.network.now() + patience;
+                limit = self.cluster.network.now() + PATIENCE;
             }
             assert!(self.step(limit), "stalled, waiting for {what}\n{}", self.state());
         }

@@ -259,6 +259,7 @@ impl World {
             .map(|peer| is_added(peer).then(|| self.cluster.introduce(host, peer)))
             .collect();
         self.lives[host] = Life { began: self.next_tick(), peers, ..Life::default() };
+        self.cluster.host_mut(host).audits_sleep = true;
         self.open_windows(host);
     }
 

@@ -89,11 +89,6 @@ impl Plan {
         }
         Self { stranger: None, ..self }
     }
-
-    /// Whether nothing in it can drop a frame.
-    pub(super) fn is_lossless(&self) -> bool {
-        self.faults == Faults::default() && self.hosts.iter().all(|host| host.nic == JUMBO)
-    }
 }
 
 const ROOMY: Config = Config {

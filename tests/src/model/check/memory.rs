@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use muslin_core::Kind;
 use muslin_core::element::AtomicOp;
+use muslin_core::{Failure, Kind};
 
 use crate::model::World;
 use crate::model::accesses::CELL;
@@ -88,7 +88,7 @@ impl World {
             Fate::Succeeded => access.objection.is_none(),
             fate if op.was_cancelled || fate.is_in_doubt() => true,
             // An access that has begun has been told that the window exists.
-            Fate::Failed(muslin_core::Failure::BadKey) if met_close => true,
+            Fate::Failed(Failure::BadKey) if met_close => true,
             Fate::Failed(why) => {
                 access.objection == Some(why)
                     || (met_close && why == self.key_failure(op.host, window.host))

@@ -73,10 +73,11 @@ impl World {
 
         for &window in life.windows.iter().filter(|_| !self.plan.has_casualties) {
             let accesses = self.history.accesses.iter().filter(|access| access.window == window);
-            let applied =
-                accesses.map(|access| &ops[access.op]).filter(|op| op.fate == Fate::Succeeded);
-            let Count { done: reads, failed: writes } =
-                tally(applied.map(|op| matches!(op.kind, Kind::Read | Kind::Fetch)));
+            let ops = accesses.map(|access| &ops[access.op]);
+            let applied = ops.filter(|op| op.fate == Fate::Succeeded);
+            let reads = applied.clone().filter(|op| matches!(op.kind, Kind::Read | Kind::Fetch));
+            let reads = reads.count() as u64;
+            let writes = applied.count() as u64 - reads;
             let counts = self.cluster[host].window_counts(self.history.windows[window].key);
             let counts = counts.expect("it is open");
             assert_eq!((counts.reads.done, counts.writes.done), (reads, writes), "window {window}");
