@@ -22,7 +22,12 @@ struct Suite {
 }
 
 const SUITES: &[Suite] = &[
-    Suite { name: "unit", packages: &[], targets: &[], selection: &["--lib", "--bins"] },
+    Suite {
+        name: "unit",
+        packages: &["libfabric-dev"],
+        targets: &[],
+        selection: &["--lib", "--bins"],
+    },
     Suite { name: "doc", packages: &[], targets: &[], selection: &["--doc"] },
     Suite {
         name: "firmware",
@@ -35,6 +40,18 @@ const SUITES: &[Suite] = &[
         packages: &["gcc-powerpc-linux-gnu", "libc6-dev-powerpc-cross", "qemu-user"],
         targets: &["powerpc-unknown-linux-gnu"],
         selection: &["--test", "heterogeneous", "--test", "wire"],
+    },
+    Suite {
+        name: "libfabric",
+        packages: muslin_fabric::PACKAGES,
+        targets: &[],
+        selection: &["--test", "libfabric"],
+    },
+    Suite {
+        name: "mpi",
+        packages: muslin_fabric::MPI_PACKAGES,
+        targets: &[],
+        selection: &["--test", "mpi"],
     },
 ];
 

@@ -54,6 +54,14 @@ impl Interface {
         Ok(address.with_context(|| format!("no address in {link:?}"))?.to_owned())
     }
 
+    /// How many bytes have been sent through the interface.
+    pub fn bytes_sent(&self) -> Result<u64> {
+        let link = self.namespace.tool("ip", &["-stats", "link", "show", "dev", &self.name])?;
+        let figures = link.lines().skip_while(|line| !line.contains("TX:")).nth(1);
+        let bytes = figures.and_then(|line| line.split_whitespace().next()?.parse().ok());
+        bytes.with_context(|| format!("no statistics in {link:?}"))
+    }
+
     /// Adds a permanent entry to the kernel's ARP table.
     pub fn add_neighbour(&self, ip: Ipv4Addr, mac_address: &str) -> Result<()> {
         let entry =

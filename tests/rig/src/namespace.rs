@@ -82,6 +82,11 @@ impl Namespace {
         Ok(Process::spawn(command)?.finish(PATIENCE)?.stdout)
     }
 
+    /// A path by which other programs, such as `nsenter`, can name the namespace while it is held.
+    pub fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", process::id(), self.0.as_raw_fd())
+    }
+
     /// Refers to the interface `name`, which need not exist yet.
     pub fn interface(&self, name: &str) -> Interface {
         Interface::new(self.clone(), name)
@@ -89,7 +94,7 @@ impl Namespace {
 
     /// Joins this namespace to `other` (or to itself) by a veth pair, up and with carrier.
     pub fn veth(&self, name: &str, other: &Self, other_name: &str) -> Result<[Interface; 2]> {
-        let there = format!("/proc/{}/fd/{}", process::id(), other.0.as_raw_fd());
+        let there = other.path();
         let near = ["link", "add", "name", name, "type", "veth"];
         self.tool("ip", &[&near[..], &["peer", "name", other_name, "netns", &there]].concat())?;
         let ends = [self.interface(name), other.interface(other_name)];
