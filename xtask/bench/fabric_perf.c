@@ -10,8 +10,7 @@
  * batch's operations share one buffer unless their data is verified.
  */
 #define _GNU_SOURCE
-#include <err.h>
-#include <errno.h>
+#include "perf.h"
 #include <getopt.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
@@ -19,13 +18,8 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 #include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
-enum { BATCH = 64, CONTEXTS = 2 * BATCH, PAGE = 4096, SIGNAL_BYTES = 8, PATIENCE_S = 30 };
+enum { CONTEXTS = 2 * BATCH, PAGE = 4096, SIGNAL_BYTES = 8, PATIENCE_S = 30 };
 enum test { LATENCY, STREAM, WRITE, READ, TESTS };
 
 static const char *const TEST_NAMES[TESTS] = {"latency", "stream", "write", "read"};
@@ -73,22 +67,7 @@ static void check(ssize_t result, const char *call) {
     if (result < 0) errx(1, "%s: %s", call, fi_strerror((int)-result));
 }
 
-static double seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 /* ---- Options ---- */
-
-static size_t number(const char *text) {
-    char *end;
-    errno = 0;
-    size_t value = strtoull(text, &end, 10);
-    if (*text < '0' || *text > '9' || *end || errno || value > SIZE_MAX / (4 * BATCH))
-        errx(2, "\"%s\" is not a number in range", text);
-    return value;
-}
 
 static void parse_options(int argc, char **argv) {
     static const struct option known[] = {
@@ -206,11 +185,6 @@ static void drain_both(void) {
 }
 
 /* ---- Verification ---- */
-
-/* Differs between operations and does not repeat at any power of two within one. */
-static unsigned char pattern(size_t operation, size_t byte) {
-    return (unsigned char)((((uint64_t)operation << 32) + byte + 1) * 0x9e3779b97f4a7c15u >> 56);
-}
 
 static void fill(unsigned char *slots, size_t first, size_t count) {
     for (size_t i = 0; options.verify && i < count; i++)
@@ -387,18 +361,13 @@ static void serve(void) {
         server_round(first, count, count_from(first + count));
 }
 
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static void measure(void) {
     size_t rounds = (options.iterations + round_length() - 1) / round_length(), first = 0;
     double *times = malloc(rounds * sizeof *times);
     if (!times) err(1, "%zu samples", rounds);
 
     for (; first < warm_up(); first += count_from(first)) client_round(first, count_from(first));
-    double start = seconds(), last = start;
+    double last = seconds();
     for (size_t round = 0; round < rounds; round++, first += round_length()) {
         client_round(first, count_from(first));
         double now = seconds();
@@ -408,14 +377,8 @@ static void measure(void) {
     if (options.test == READ) send_signal();
     drain(&transmits);
 
-    qsort(times, rounds, sizeof *times, ascending);
-    double to_us = options.test == LATENCY ? 0.5e6 : 1e6;
-    double rate = (double)options.iterations / (last - start);
-    printf("{\"test\":\"%s\",\"size\":%zu,\"iters\":%zu,\"libfabric\":\"%u.%u\",\"p50_us\":%.3f,"
-           "\"p99_us\":%.3f,\"mean_us\":%.3f,\"msgs_per_s\":%.1f,\"mb_per_s\":%.3f}\n",
-           TEST_NAMES[options.test], options.size, options.iterations, FI_MAJOR(fi_version()),
-           FI_MINOR(fi_version()), times[rounds / 2] * to_us, times[rounds * 99 / 100] * to_us,
-           (last - start) / (double)rounds * to_us, rate, rate * (double)options.size / 1e6);
+    printf("{\"libfabric\":\"%u.%u\",", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
+    print_figures(TEST_NAMES[options.test], options.size, options.iterations, times, rounds);
     free(times);
 }
 

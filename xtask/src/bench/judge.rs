@@ -39,7 +39,7 @@ pub struct Outcome {
     pub relative: bool,
     pub measured: Option<Figure>,
     pub reference: Option<Figure>,
-    /// Of the ratios within each round, so that drift between rounds cancels.
+    /// Of the ratios, or differences, within each round, so that drift between rounds cancels.
     pub ratio: Option<Spread>,
     pub met: Option<bool>,
 }
@@ -64,13 +64,17 @@ fn outcome(comparison: &Comparison, goal: &Goal, series: &[Series]) -> Outcome {
     let measured = best(&comparison.subjects, comparison.metric, goal.target, series);
     let reference = best(&goal.references, goal.metric, goal.target, series);
     let ratio = measured.as_ref().zip(reference.as_ref()).and_then(|(ours, theirs)| {
-        Spread::of(ours.rounds.iter().zip(&theirs.rounds).map(|(a, b)| a / b).collect())
+        let compare = |(a, b): (&f64, &f64)| match goal.target {
+            Target::AddsAtMost(_) => a - b,
+            _ => a / b,
+        };
+        Spread::of(ours.rounds.iter().zip(&theirs.rounds).map(compare).collect())
     });
     let relative = !goal.references.is_empty();
     let judged = if relative { ratio } else { measured.as_ref().map(|figure| figure.value) };
     let met = judged.map(|Spread { median, .. }| match goal.target {
         Target::AtLeast(bound) => median >= bound,
-        Target::AtMost(bound) => median <= bound,
+        Target::AtMost(bound) | Target::AddsAtMost(bound) => median <= bound,
     });
     Outcome { target: goal.target, relative, measured, reference, ratio, met }
 }
@@ -87,13 +91,13 @@ fn best(trials: &[Trial], metric: Metric, target: Target, series: &[Series]) -> 
     let by_median = |a: &Figure, b: &Figure| a.value.median.total_cmp(&b.value.median);
     match target {
         Target::AtLeast(_) => figures.max_by(by_median),
-        Target::AtMost(_) => figures.min_by(by_median),
+        Target::AtMost(_) | Target::AddsAtMost(_) => figures.min_by(by_median),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::model::Target::{AtLeast, AtMost};
+    use super::super::model::Target::{AddsAtMost, AtLeast, AtMost};
     use super::super::model::{Contender, Link, Wire, Work};
     use super::*;
 
@@ -126,6 +130,13 @@ mod tests {
         assert_eq!(judge(&row().reach(AtMost(1.0), &[TCP, UCX]), &runs).met, Some(false));
         let either = row().reach(AtMost(1.0), &[TCP]).reach(AtMost(1.0), &[UCX]);
         assert_eq!(judge(&either, &runs).met, Some(true));
+    }
+
+    #[test]
+    fn an_overhead_is_a_difference() {
+        let runs = [series(OURS, &[10.5]), series(TCP, &[10.0])];
+        let met = |bound| judge(&row().reach(AddsAtMost(bound), &[TCP]), &runs).met;
+        assert_eq!((met(0.5), met(0.4)), (Some(true), Some(false)));
     }
 
     #[test]

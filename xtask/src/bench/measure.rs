@@ -1,6 +1,6 @@
 //! Running trials in turn, in short runs, so that drift in the machine touches all alike.
 
-use super::model::{Contender, Trial, Wire};
+use super::model::{Contender, Trial, Wire, Work};
 use super::programs::Programs;
 use super::runner::{Load, Runner};
 use anyhow::{Context, Result};
@@ -69,7 +69,7 @@ fn calibrate<'p>(trial: Trial, programs: &'p Programs) -> Result<(Runner<'p>, Lo
     let runner = Runner::new(trial, programs)?;
     let (seconds, fewest) = run_length(trial);
     let mut load = Load { iterations: fewest, verify: false };
-    if let Contender::Example(_) = trial.contender {
+    if matches!(trial.contender, Contender::Example(_)) || trial.work == Work::MPI4PY {
         return Ok((runner, load));
     }
     let mut run = runner.run(Load { verify: true, ..load })?;

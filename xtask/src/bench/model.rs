@@ -16,11 +16,16 @@ pub enum Wire {
     Dropping(u32),
 }
 
-/// A `muslin perf` test and its size in bytes.
+/// A test, as `muslin perf` or `mpi_perf` names it, and its size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Work {
     pub test: &'static str,
     pub size: usize,
+}
+
+impl Work {
+    /// mpi4py's own tests, as one run that takes no size and no count.
+    pub const MPI4PY: Self = Self { test: "mpi4py", size: 0 };
 }
 
 /// How one of our programs reaches the wire.
@@ -38,8 +43,12 @@ pub enum Contender {
     Muslin(Link),
     /// Frames with no protocol: the `raw_floor` example.
     Raw(Link),
-    /// `fabric_perf` over this libfabric provider.
+    /// `fabric_perf` over muslin's libfabric provider.
+    Provider(Link),
+    /// `fabric_perf` over this other provider.
     Fabric(&'static str),
+    /// `mpi_perf`, or mpi4py's tests, under MPICH over this provider.
+    Mpi(&'static str),
     /// `ucx_perftest` over UCX's `tcp`.
     Ucx,
     /// An example of `muslin-hosted`, by name, that measures something by itself and prints a
@@ -48,14 +57,17 @@ pub enum Contender {
 }
 
 impl Contender {
-    /// Whether this is somebody else's library.
+    /// Whether this is somebody else's library, installed for the comparison.
     pub fn is_peer(self) -> bool {
         matches!(self, Self::Fabric(_) | Self::Ucx)
     }
 
     /// Whether this runs without muslin's protocol.
     pub fn is_reference(self) -> bool {
-        self.is_peer() || matches!(self, Self::Raw(_))
+        match self {
+            Self::Mpi(provider) => provider != "muslin",
+            _ => self.is_peer() || matches!(self, Self::Raw(_)),
+        }
     }
 }
 
@@ -67,6 +79,9 @@ impl fmt::Display for Contender {
             Self::Raw(Link::Udp) => write!(f, "raw udp"),
             Self::Raw(Link::Dpdk) => write!(f, "raw frames"),
             Self::Fabric(provider) => write!(f, "libfabric {provider}"),
+            Self::Provider(Link::Udp) => write!(f, "libfabric muslin udp"),
+            Self::Provider(Link::Dpdk) => write!(f, "libfabric muslin dpdk"),
+            Self::Mpi(provider) => write!(f, "MPICH {provider}"),
             Self::Ucx => write!(f, "UCX tcp"),
             Self::Example(name) => write!(f, "{name}"),
         }
@@ -101,6 +116,8 @@ pub struct Metric {
 pub enum Target {
     AtLeast(f64),
     AtMost(f64),
+    /// A bound on the difference, in the metric's unit, instead of the ratio.
+    AddsAtMost(f64),
 }
 
 /// A target against the best of some references.

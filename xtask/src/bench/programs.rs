@@ -1,6 +1,6 @@
 //! Installing and building the contenders, and where they then are.
 
-use super::model::Contender;
+use super::model::Contender::{self, Fabric, Mpi, Provider};
 use crate::setup;
 use crate::shell::{self, Run};
 use crate::workspace::{self, Workspace};
@@ -39,6 +39,15 @@ impl<'w> Programs<'w> {
         self.directory().join("fabric_perf")
     }
 
+    pub fn mpi_perf(&self) -> PathBuf {
+        self.directory().join("mpi_perf")
+    }
+
+    /// Makes the program that `command` starts find muslin's provider.
+    pub fn offer_provider(&self, command: &mut Command) {
+        command.env("FI_PROVIDER_PATH", self.workspace.release());
+    }
+
     pub fn ucx_perftest(&self) -> PathBuf {
         if self.has_peer_releases() {
             self.peers().join("bin/ucx_perftest")
@@ -63,7 +72,14 @@ impl<'w> Programs<'w> {
         fs::create_dir_all(self.directory())?;
         if contenders.iter().any(|contender| contender.is_peer()) {
             self.install_peers()?;
+        }
+        if contenders.iter().any(|contender| matches!(contender, Fabric(_) | Provider(_))) {
             self.build_fabric_perf()?;
+        }
+        if contenders.iter().any(|contender| matches!(contender, Mpi(_))) {
+            setup::packages(muslin_fabric::PACKAGES)?;
+            let program = muslin_fabric::Mpi::Mpich.compile("xtask/bench/mpi_perf.c")?;
+            fs::rename(program, self.mpi_perf())?;
         }
         self.build_ours(contenders)
     }
@@ -128,6 +144,7 @@ fn product(contender: Contender) -> Option<[&'static str; 3]> {
         Contender::Muslin(_) => Some(["--package=muslin", "--bin", "muslin"]),
         Contender::Raw(_) => Some(["--package=muslin-hosted", "--example", RAW_FLOOR]),
         Contender::Example(name) => Some(["--package=muslin-hosted", "--example", name]),
-        Contender::Fabric(_) | Contender::Ucx => None,
+        Provider(_) | Mpi("muslin") => Some(["--package", "muslin-ofi", "--lib"]),
+        Fabric(_) | Mpi(_) | Contender::Ucx => None,
     }
 }

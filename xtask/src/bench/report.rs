@@ -81,6 +81,7 @@ fn line(name: &str, goal: &Outcome) -> [String; 6] {
     let target = match goal.target {
         Target::AtLeast(bound) => format!("≥ {bound}{times}"),
         Target::AtMost(bound) => format!("≤ {bound}{times}"),
+        Target::AddsAtMost(bound) => format!("adds ≤ {bound}"),
     };
     let result = goal.met.map_or("not measured", |met| if met { "met" } else { "MISSED" });
     [

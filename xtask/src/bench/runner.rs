@@ -4,12 +4,14 @@ use super::model::{Contender, Link, Trial, Wire, Work};
 use super::programs::{Programs, RAW_FLOOR};
 use super::wire::{End, Network};
 use anyhow::{Context, Result, bail, ensure};
+use muslin_fabric::{Job, Mpi, Mpich, Rank};
 use muslin_rig::{Process, allowed_cores, pin, wait_until};
 use serde_json::{Value, json};
+use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const LIMIT: Duration = Duration::from_secs(60);
 const MUSLIN_PORT: u16 = 7515;
@@ -41,7 +43,7 @@ pub struct Runner<'p> {
 impl<'p> Runner<'p> {
     pub fn new(trial: Trial, programs: &'p Programs) -> Result<Self> {
         let link = match trial.contender {
-            Contender::Muslin(link) | Contender::Raw(link) => link,
+            Contender::Muslin(link) | Contender::Raw(link) | Contender::Provider(link) => link,
             _ => Link::Udp,
         };
         Ok(Self { trial, network: Network::new(trial.wire, link)?, programs })
@@ -60,7 +62,16 @@ impl<'p> Runner<'p> {
                 let work = raw_arguments(self.trial.work, load)?;
                 self.ours(&self.programs.example(RAW_FLOOR), &[], link, &work, scratch)
             }
-            Contender::Fabric(provider) => self.fabric(provider, load, scratch),
+            Contender::Provider(link) => self.fabric("muslin", link, load, scratch),
+            Contender::Fabric(provider) => self.fabric(provider, Link::Udp, load, scratch),
+            Contender::Mpi(provider) if self.trial.work == Work::MPI4PY => {
+                return self.mpi4py(provider);
+            }
+            Contender::Mpi(provider) => {
+                let mut line = vec![self.programs.mpi_perf().into_os_string()];
+                line.extend(work_arguments(self.trial.work, load).into_iter().map(Into::into));
+                self.mpi(provider, &line, LIMIT)
+            }
             Contender::Ucx => return self.ucx(load),
             Contender::Example(name) => {
                 let example = command(&self.network.client, &self.programs.example(name));
@@ -80,13 +91,7 @@ impl<'p> Runner<'p> {
         scratch: &Path,
     ) -> Result<String> {
         let [server, mut client] = self.ends().map(|(role, end)| {
-            let device = match (link, self.trial.wire) {
-                (Link::Udp, _) => "udp".into(),
-                (Link::Dpdk, Wire::Memif) => {
-                    format!("dpdk:net_memif0,role={role},socket={}/memif", scratch.display())
-                }
-                (Link::Dpdk, _) => format!("dpdk:net_af_packet0,iface={}", end.interface.name()),
-            };
+            let device = self.device(link, role, end, scratch);
             let mut command = command(end, program);
             command.args(subcommand).args(["--link", &device, "--addr", &end.address.to_string()]);
             command
@@ -100,14 +105,46 @@ impl<'p> Runner<'p> {
         self.run_pair([server, client], ready)
     }
 
-    fn fabric(&self, provider: &str, load: Load, scratch: &Path) -> Result<String> {
+    /// The text that names `link` at one end.
+    fn device(&self, link: Link, role: &str, end: &End, scratch: &Path) -> String {
+        match (link, self.trial.wire) {
+            (Link::Udp, _) => "udp".into(),
+            (Link::Dpdk, Wire::Memif) => {
+                format!("dpdk:net_memif0,role={role},socket={}/memif", scratch.display())
+            }
+            (Link::Dpdk, _) => format!("dpdk:net_af_packet0,iface={}", end.interface.name()),
+        }
+    }
+
+    fn fabric(&self, provider: &str, link: Link, load: Load, scratch: &Path) -> Result<String> {
         let commands = self.ends().map(|(role, end)| {
             let mut command = command(end, &self.programs.fabric_perf());
             command.args([role, "--provider", provider, "--addr", &end.address.to_string()]);
+            self.programs.offer_provider(&mut command);
+            command.env("FI_MUSLIN_LINK", self.device(link, role, end, scratch));
+            command.env("FI_MUSLIN_ADDR", end.address.to_string());
             command.arg("--exchange").arg(scratch).args(work_arguments(self.trial.work, load));
             command
         });
         self.run_pair(commands, Ready::AtOnce)
+    }
+
+    /// Runs `line` as two ranks of MPICH, and returns their output.
+    fn mpi(&self, provider: &'static str, line: &[OsString], limit: Duration) -> Result<String> {
+        let ranks = self.ends().into_iter().zip(two_cores()?);
+        let ranks = ranks.map(|((_, end), core)| Rank::on(end.interface.namespace()).pinned(core));
+        let End { interface, address } = &self.network.server;
+        let launcher = (interface.namespace().clone(), *address);
+        let job = Job { mpi: Mpi::Mpich, provider, launcher, ranks: ranks.collect() };
+        let mut command = job.command(line)?;
+        self.programs.offer_provider(&mut command);
+        Ok(Process::spawn(command)?.finish(limit)?.stdout)
+    }
+
+    fn mpi4py(&self, provider: &'static str) -> Result<Value> {
+        let (line, start) = (Mpich::installed()?.mpi4py_tests(), Instant::now());
+        self.mpi(provider, &line, 5 * LIMIT)?;
+        Ok(json!({ "seconds": start.elapsed().as_secs_f64() }))
     }
 
     fn ucx(&self, Load { iterations, .. }: Load) -> Result<Value> {
@@ -152,10 +189,7 @@ impl<'p> Runner<'p> {
 
     /// Runs a server and a client on a core each, and returns the client's output.
     fn run_pair(&self, [mut server, mut client]: [Command; 2], ready: Ready) -> Result<String> {
-        // The first core takes most interrupts, so a larger machine leaves it out.
-        let [.., server_core, client_core] = allowed_cores()?[..] else {
-            bail!("the benchmarks need two cores");
-        };
+        let [server_core, client_core] = two_cores()?;
         pin(&mut server, server_core);
         pin(&mut client, client_core);
 
@@ -182,6 +216,11 @@ impl<'p> Runner<'p> {
             })
         })
     }
+}
+
+/// The first core takes most interrupts, so a larger machine leaves it out.
+fn two_cores() -> Result<[usize; 2]> {
+    allowed_cores()?.last_chunk().copied().context("the benchmarks need two cores")
 }
 
 fn command(end: &End, program: &Path) -> Command {

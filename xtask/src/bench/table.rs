@@ -1,8 +1,8 @@
 //! What is compared, and what muslin should reach.
 
-use super::model::Contender::{self, Example, Fabric, Muslin, Raw, Ucx};
+use super::model::Contender::{self, Example, Fabric, Mpi, Muslin, Provider, Raw, Ucx};
 use super::model::Link::{Dpdk, Udp};
-use super::model::Target::{AtLeast, AtMost};
+use super::model::Target::{AddsAtMost, AtLeast, AtMost};
 use super::model::Wire::{Dropping, Loopback, Memif, Veth};
 use super::model::{Comparison, Metric, Work};
 
@@ -10,12 +10,14 @@ const TCP: Contender = Fabric("tcp");
 const RXD: Contender = Fabric("udp;ofi_rxd");
 const PEERS: &[Contender] = &[TCP, RXD, Ucx];
 
+const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 const PING: Work = Work { test: "latency", size: 8 };
 const FETCH_ADD: Work = Work { test: "atomic", size: 8 };
 const REQUESTS: Work = Work { test: "request", size: 8 };
 const SMALL: Work = Work { test: "stream", size: 8 };
 const BULK: Work = Work { test: "stream", size: MIB };
+const SMALL_WRITES: Work = Work { test: "write", size: 8 };
 const BULK_WRITES: Work = Work { test: "write", size: MIB };
 const BULK_READS: Work = Work { test: "read", size: MIB };
 const IDLE: Work = Work { test: "idle", size: 0 };
@@ -25,6 +27,7 @@ const TAIL: Metric = Metric { field: "p99_us", unit: "µs" };
 const MEAN: Metric = Metric { field: "mean_us", unit: "µs" };
 const RATE: Metric = Metric { field: "msgs_per_s", unit: "/s" };
 const BANDWIDTH: Metric = Metric { field: "mb_per_s", unit: "MB/s" };
+const DURATION: Metric = Metric { field: "seconds", unit: "s" };
 const PEER_BYTES: Metric = Metric { field: "bytes_per_idle_peer", unit: "B" };
 
 /// Rows with the same wire and work stand together, so that they share their runs. A "minimum"
@@ -35,6 +38,10 @@ pub fn comparisons() -> Vec<Comparison> {
     let memif = |name, work, metric| row(name, Memif, work, metric).by(Muslin(Dpdk));
     let udp = |name, wire, work, metric| row(name, wire, work, metric).by(Muslin(Udp));
     let best_link = |name, work, metric| udp(name, Veth, work, metric).by(Muslin(Dpdk));
+    let provider = |name, work, metric| row(name, Veth, work, metric).by(Provider(Udp));
+    let mpi = |name, test, size, metric, target| {
+        row(name, Veth, Work { test, size }, metric).by(Mpi("muslin")).reach(target, &[Mpi("tcp")])
+    };
     let frames = &[Raw(Dpdk)];
     // A fetch-add is timed whole and a ping by half, so this is 1.1 times a round trip.
     let round_trip = AtMost(2.0 * 1.1);
@@ -42,6 +49,7 @@ pub fn comparisons() -> Vec<Comparison> {
         memif("memif 8 B latency, minimum", PING, MEDIAN).reach(AtMost(2.0), frames),
         memif("memif 8 B latency", PING, MEDIAN).reach(AtMost(1.25), frames),
         memif("memif 8 B latency, p99 to median", PING, TAIL).reach(AtMost(2.0), &[Muslin(Dpdk)]).reading(MEDIAN),
+        row("memif 8 B latency, libfabric's cost", Memif, PING, MEDIAN).by(Provider(Dpdk)).reach(AddsAtMost(0.1), &[Muslin(Dpdk)]),
         memif("memif fetch-add, to half a round trip", FETCH_ADD, MEDIAN).reach(round_trip, &[Muslin(Dpdk)]).doing(PING),
         memif("memif 8 B requests", REQUESTS, RATE).reach(AtLeast(1.0), frames).doing(SMALL),
         memif("memif 8 B messages", SMALL, RATE).reach(AtLeast(1.5), frames),
@@ -52,13 +60,33 @@ pub fn comparisons() -> Vec<Comparison> {
         memif("memif 1 MiB reads", BULK_READS, BANDWIDTH).reach(AtLeast(0.9), frames).doing(BULK),
 
         best_link("veth 8 B latency", PING, MEDIAN).reach(AtMost(0.5), PEERS).reach(AtMost(1.1), frames),
+        provider("veth 8 B latency, libfabric", PING, MEDIAN).reach(AtMost(0.75), PEERS),
         udp("veth fetch-add, udp, to half a round trip", Veth, FETCH_ADD, MEDIAN).reach(round_trip, &[Muslin(Udp)]).doing(PING),
         best_link("veth 8 B messages, minimum", SMALL, RATE).reach(AtLeast(10.0), &[TCP]),
         best_link("veth 8 B messages", SMALL, RATE).reach(AtLeast(20.0), PEERS),
+        provider("veth 8 B messages, libfabric", SMALL, RATE).reach(AtLeast(10.0), PEERS),
+        provider("veth 8 B writes, libfabric", SMALL_WRITES, RATE).reach(AtLeast(10.0), PEERS),
         udp("veth 1 MiB messages, udp, minimum", Veth, BULK, BANDWIDTH).reach(AtLeast(1.0), &[TCP]),
         udp("veth 1 MiB messages, udp", Veth, BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        provider("veth 1 MiB messages, libfabric", BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         udp("veth 1 MiB writes, udp", Veth, BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        provider("veth 1 MiB writes, libfabric", BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         udp("veth 1 MiB reads, udp", Veth, BULK_READS, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        provider("veth 1 MiB reads, libfabric", BULK_READS, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+
+        mpi("MPI 8 B ping-pong", "latency", 8, MEDIAN, AtMost(1.0)),
+        mpi("MPI 16 KiB ping-pong", "latency", 16 * KIB, MEDIAN, AtMost(1.0)),
+        mpi("MPI 1 MiB ping-pong", "latency", MIB, MEDIAN, AtMost(1.0)),
+        mpi("MPI 8 B messages", "stream", 8, RATE, AtLeast(2.0)),
+        mpi("MPI 16 KiB messages", "stream", 16 * KIB, BANDWIDTH, AtLeast(1.0)),
+        mpi("MPI 1 MiB messages", "stream", MIB, BANDWIDTH, AtLeast(1.0)),
+        mpi("MPI 8 B allreduce", "allreduce", 8, MEDIAN, AtMost(1.0)),
+        mpi("MPI 16 KiB allreduce", "allreduce", 16 * KIB, MEDIAN, AtMost(1.0)),
+        mpi("MPI 1 MiB allreduce", "allreduce", MIB, MEDIAN, AtMost(1.0)),
+        mpi("MPI 8 B puts", "put", 8, RATE, AtLeast(2.0)),
+        mpi("MPI 16 KiB puts", "put", 16 * KIB, BANDWIDTH, AtLeast(2.0)),
+        mpi("MPI 1 MiB puts", "put", MIB, BANDWIDTH, AtLeast(2.0)),
+        row("mpi4py's tests", Loopback, Work::MPI4PY, DURATION).by(Mpi("muslin")).reach(AtMost(1.0), &[Mpi("tcp")]),
 
         udp("loopback 8 B latency", Loopback, PING, MEDIAN).reach(AtMost(1.0), PEERS),
 
