@@ -20,6 +20,7 @@ const BULK: Work = Work { test: "stream", size: MIB };
 const SMALL_WRITES: Work = Work { test: "write", size: 8 };
 const BULK_WRITES: Work = Work { test: "write", size: MIB };
 const BULK_READS: Work = Work { test: "read", size: MIB };
+const WINDOWS: Work = Work { test: "windows", size: 0 };
 const IDLE: Work = Work { test: "idle", size: 0 };
 
 const MEDIAN: Metric = Metric { field: "p50_us", unit: "µs" };
@@ -45,6 +46,10 @@ pub fn comparisons() -> Vec<Comparison> {
     let frames = &[Raw(Dpdk)];
     // A fetch-add is timed whole and a ping by half, so this is 1.1 times a round trip.
     let round_trip = AtMost(2.0 * 1.1);
+    // One run of this program gives both sides of each of its rows.
+    let own_run = &[Example("window_bench")];
+    let window = |name, field, unit| row(name, Loopback, WINDOWS, Metric { field, unit }).by(own_run[0]);
+    let beside = |name, field, unit, target, other| window(name, field, unit).reach(target, own_run).reading(Metric { field: other, unit });
     vec![
         memif("memif 8 B latency, minimum", PING, MEDIAN).reach(AtMost(2.0), frames),
         memif("memif 8 B latency", PING, MEDIAN).reach(AtMost(1.25), frames),
@@ -94,6 +99,20 @@ pub fn comparisons() -> Vec<Comparison> {
         udp("5% loss, 1 MiB messages", Dropping(50), BULK, BANDWIDTH).reach(AtLeast(2.0), &[TCP, RXD]),
         udp("1% loss, mean 8 B latency", Dropping(10), PING, MEAN).reach(AtMost(0.5), &[TCP, RXD]),
         udp("5% loss, mean 8 B latency", Dropping(50), PING, MEAN).reach(AtMost(0.5), &[TCP, RXD]),
+
+        beside("veth 1 MiB put, byte swap, to plain", "swap_mb_per_s", "MB/s", AtLeast(0.85), "plain_mb_per_s"),
+        beside("veth 1 MiB put, 8 to 4 B, to plain", "narrow_mb_per_s", "MB/s", AtLeast(0.85), "plain_mb_per_s"),
+        beside("veth 1 MiB put, 4 to 8 B, to plain", "widen_mb_per_s", "MB/s", AtLeast(0.85), "plain_mb_per_s"),
+        window("peak memory added by a converting 32 MiB put", "peak_growth_kib", "KiB").reach(AtMost(256.0), &[]),
+        beside("mapped 1 MiB put, to memcpy", "mapped_mb_per_s", "MB/s", AtLeast(0.9), "memcpy_mb_per_s"),
+        beside("mapped 8 B put, to udp", "mapped_put_ns", "ns", AtMost(1.0 / 50.0), "udp_put_ns"),
+        beside("mapped fetch-add, to udp", "mapped_add_ns", "ns", AtMost(1.0 / 50.0), "udp_add_ns"),
+        window("window slots, 2 processes", "slots_2", "slots").reach(AtMost(1.0), &[]),
+        window("window slots, 8 processes", "slots_8", "slots").reach(AtMost(1.0), &[]),
+        window("window slots, 32 processes", "slots_32", "slots").reach(AtMost(1.0), &[]),
+        // Linear in the number of other members.
+        beside("a member's window set-up, 8 to 2 processes", "setup_cpu_us_8", "µs", AtMost(7.0), "setup_cpu_us_2"),
+        beside("a member's window set-up, 32 to 8 processes", "setup_cpu_us_32", "µs", AtMost(31.0 / 7.0), "setup_cpu_us_8"),
 
         row("memory of an idle peer", Loopback, IDLE, PEER_BYTES).by(Example("footprint")).reach(AtMost(256.0), &[]),
     ]
