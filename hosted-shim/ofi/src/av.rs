@@ -14,7 +14,7 @@ use crate::boundary::{
 };
 use crate::domain::Domain;
 use crate::eq::Eq;
-use crate::error::{Errno, Result, ensure, known_flags};
+use crate::error::{Errno, Result, ensure, invalid, known_flags};
 use crate::port::Port;
 use crate::sockaddr::{self, Family};
 
@@ -142,8 +142,7 @@ unsafe fn insert_all(
                 && !ip.is_unspecified()
                 && !ip.is_multicast()
         });
-        let address =
-            address.ok_or_else(|| Errno::INVAL.because(Errno::INVAL.text().to_string_lossy()));
+        let address = address.ok_or_else(|| invalid(Errno::INVAL.text().to_string_lossy()));
         let index = address.and_then(|address| held(av.table.lock()).insert(address));
         // SAFETY: the caller's promise.
         unsafe {

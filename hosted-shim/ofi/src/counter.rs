@@ -8,7 +8,7 @@ use muslin_hosted::{Count, Key};
 use crate::abi::*;
 use crate::boundary::{Handle, Header, Object, Out, close, contain, entries, held, required};
 use crate::domain::Domain;
-use crate::error::{Errno, ensure, known_flags};
+use crate::error::{Errno, Result, ensure, known_flags};
 use crate::port::{Bell, Locked, Port, Topic, relax};
 use crate::wait::{Waitable, control};
 
@@ -37,6 +37,10 @@ struct Tally {
 /// Some events of one endpoint, or of one of its windows.
 struct Term {
     port: Arc<Port>,
+    share: Share,
+}
+
+struct Share {
     events: u64,
     window: Option<Key>,
     /// How many of them are in the counter's value.
@@ -52,7 +56,7 @@ unsafe impl Object for Counter {
     }
 }
 
-impl Term {
+impl Share {
     /// Adds to `value` what has ended since the last time.
     fn collect(&mut self, port: &Locked<'_>, value: &mut Count) {
         let all = port.core.counters();
@@ -81,21 +85,21 @@ impl Term {
 impl Counter {
     /// Counts `events` of a port, or of one window in it, from now on.
     pub fn attach(&self, port: &Arc<Port>, events: u64, window: Option<Key>) {
-        let mut term = Term { port: Arc::clone(port), events, window, counted: Count::default() };
+        let mut share = Share { events, window, counted: Count::default() };
         if window.is_some() {
-            port.with(|port| term.collect(port, &mut Count::default()));
+            port.with(|port| share.collect(port, &mut Count::default()));
         }
-        held(self.tally.lock()).terms.push(term);
+        held(self.tally.lock()).terms.push(Term { port: Arc::clone(port), share });
         self.wake();
     }
 
     /// Stops that, and keeps what was counted.
     pub fn detach(&self, port: &Arc<Port>, window: Option<Key>) {
         let Tally { terms, value, .. } = &mut *held(self.tally.lock());
-        for mut term in
-            terms.extract_if(.., |term| Arc::ptr_eq(&term.port, port) && term.window == window)
+        for mut term in terms
+            .extract_if(.., |term| Arc::ptr_eq(&term.port, port) && term.share.window == window)
         {
-            port.with(|port| term.collect(port, value));
+            port.with(|port| term.share.collect(port, value));
         }
         self.bell.ring();
     }
@@ -105,10 +109,10 @@ impl Counter {
         let mut tally = held(self.tally.lock());
         let Tally { terms, value, seen } = &mut *tally;
         let mut idle = !terms.is_empty();
-        for term in terms {
-            Arc::clone(&term.port).with(|port| {
+        for Term { port, share } in terms {
+            port.with(|port| {
                 idle &= port.poll();
-                term.collect(port, value);
+                share.collect(port, value);
             });
         }
         idle &= value == seen;
@@ -118,7 +122,7 @@ impl Counter {
         found
     }
 
-    fn change(&self, change: impl FnOnce(&mut Count, &mut Count)) -> crate::error::Result {
+    fn change(&self, change: impl FnOnce(&mut Count, &mut Count)) -> Result {
         self.current(change);
         self.wake();
         Ok(())

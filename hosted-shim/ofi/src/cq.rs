@@ -121,11 +121,10 @@ impl Cq {
         }
         drop(ports);
         match out.filled {
-            0 if failed => Err(Errno::AVAIL),
-            0 if waiting => Ok(0),
+            0 if waiting && !failed => Ok(0),
             0 => {
                 relax(idle);
-                Err(Errno::AGAIN)
+                Err(if failed { Errno::AVAIL } else { Errno::AGAIN })
             }
             filled => Ok(filled),
         }

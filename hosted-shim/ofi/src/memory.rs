@@ -1,7 +1,7 @@
 //! The application's memory, as buffers for the core.
 
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::{ptr, slice};
+use std::ptr::{self, NonNull};
+use std::slice;
 
 use muslin_core::MAX_PARTS;
 use muslin_hosted::{Buffer, SharedMemory, Vector};
@@ -10,7 +10,7 @@ use crate::abi::{Array, Ioc, Iovec};
 use crate::boundary::required;
 use crate::error::{Errno, Result, ensure};
 
-/// Bytes that C has lent. It lends no slice in turn, since other threads may be using a window.
+/// Bytes that C has lent. It lends no slice in turn, since other operations may have the same.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
     start: *mut u8,
@@ -49,35 +49,14 @@ impl Span {
         (self.start.wrapping_add(offset), len.min(self.len.saturating_sub(offset)))
     }
 
-    /// The word at `offset`, if it is inside and aligned.
-    #[inline]
-    fn word<const N: usize>(&self, offset: usize) -> Option<*mut u8> {
-        let (at, len) = self.clip(offset, N);
-        (len == N && at.addr().is_multiple_of(N)).then_some(at)
+    /// As a window's memory, which the application's threads load, store and update meanwhile.
+    pub fn into_window(self) -> Memory {
+        let start = NonNull::new(self.start).unwrap_or(NonNull::dangling());
+        // Shareable memory stays mapped for the window, even if the application closes it first.
+        let shareable = SharedMemory::containing(start.addr().get(), self.len);
+        // SAFETY: by `new`, the bytes are valid until the window is closed, and are C's, not Rust's.
+        shareable.unwrap_or(unsafe { SharedMemory::from_raw_parts(start, self.len) }).into()
     }
-}
-
-/// Evaluates `$body` with `$atomic` as the CPU atomic of `$n` bytes at `$at`.
-macro_rules! with_atomic {
-    ($n:ident, $at:ident, $atomic:ident: $int:ident => $body:expr) => {
-        with_atomic!($n, $at, $atomic: $int => $body; 1 AtomicU8 u8, 2 AtomicU16 u16, 4 AtomicU32 u32, _ AtomicU64 u64)
-    };
-    ($n:ident, $at:ident, $atomic:ident: $int:ident => $body:expr; $($size:tt $type:ident $of:ident),+) => {
-        match $n {
-            $($size => {
-                type $int = $of;
-                // SAFETY: `word` found it inside the span and aligned to its size.
-                let $atomic = unsafe { $type::from_ptr($at.cast()) };
-                $body
-            })+
-        }
-    };
-}
-
-/// The same bytes, where the compiler cannot see that the lengths are equal.
-#[inline]
-fn same<const M: usize, const N: usize>(bytes: [u8; M]) -> [u8; N] {
-    std::array::from_fn(|index| bytes[index])
 }
 
 impl Buffer for Span {
@@ -103,33 +82,6 @@ impl Buffer for Span {
         let (to, len) = self.clip(offset, bytes.len());
         // SAFETY: `clip` keeps to the span, and `bytes` is not C's memory.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to, len) };
-    }
-
-    #[inline]
-    fn load<const N: usize>(&self, offset: usize) -> [u8; N] {
-        let Some(at) = self.word::<N>(offset) else {
-            let mut word = [0; N];
-            self.read(offset, &mut word);
-            return word;
-        };
-        with_atomic!(N, at, atomic: Int => same(Int::to_ne_bytes(atomic.load(SeqCst))))
-    }
-
-    #[inline]
-    fn update<const N: usize>(
-        &mut self,
-        offset: usize,
-        mut change: impl FnMut([u8; N]) -> [u8; N],
-    ) -> [u8; N] {
-        let Some(at) = self.word::<N>(offset) else {
-            let old = self.load(offset);
-            self.write(offset, &change(old));
-            return old;
-        };
-        with_atomic!(N, at, atomic: Int => {
-            let change = |old: Int| Int::from_ne_bytes(same(change(same(old.to_ne_bytes()))));
-            same(atomic.update(SeqCst, SeqCst, change).to_ne_bytes())
-        })
     }
 }
 
@@ -265,24 +217,47 @@ impl Scatter {
     }
 }
 
+impl Buffer for Scatter {
+    fn len(&self) -> usize {
+        self.parts.len().max(self.copied.len())
+    }
+
+    fn address(&self) -> Option<usize> {
+        self.parts.address()
+    }
+
+    fn read(&self, offset: usize, out: &mut [u8]) {
+        if self.copied.is_empty() {
+            self.parts.read(offset, out)
+        } else {
+            self.copied.read(offset, out)
+        }
+    }
+
+    fn write(&mut self, offset: usize, bytes: &[u8]) {
+        self.parts.write(offset, bytes);
+    }
+}
+
 /// The buffer of every operation and window.
 #[derive(Debug)]
 pub enum Memory {
     Span(Span),
     Scatter(Box<Scatter>),
-    /// The provider's own, for the extensions.
-    Owned(Box<muslin_hosted::Memory>),
+    Window(Box<SharedMemory>),
+    /// The provider's own, for what the extensions ask of peers.
+    Note(Box<[u8]>),
 }
 
 impl From<Vec<u8>> for Memory {
     fn from(bytes: Vec<u8>) -> Self {
-        Self::Owned(Box::new(bytes.into()))
+        Self::Note(bytes.into())
     }
 }
 
 impl From<SharedMemory> for Memory {
     fn from(shared: SharedMemory) -> Self {
-        Self::Owned(Box::new(shared.into()))
+        Self::Window(Box::new(shared))
     }
 }
 
@@ -293,55 +268,42 @@ impl Memory {
     }
 }
 
+/// Evaluates `$call` with `$buffer` bound to the buffer inside.
+macro_rules! inside {
+    ($memory:expr, $buffer:ident => $call:expr) => {
+        match $memory {
+            Memory::Span($buffer) => $call,
+            Memory::Scatter($buffer) => $call,
+            Memory::Window($buffer) => $call,
+            Memory::Note($buffer) => $call,
+        }
+    };
+}
+
 impl Buffer for Memory {
     #[inline]
     fn len(&self) -> usize {
-        match self {
-            Self::Span(span) => span.len,
-            Self::Owned(owned) => owned.len(),
-            Self::Scatter(scatter) => scatter.parts.len().max(scatter.copied.len()),
-        }
+        inside!(self, buffer => buffer.len())
     }
 
     #[inline]
     fn address(&self) -> Option<usize> {
-        match self {
-            Self::Span(span) => span.address(),
-            Self::Owned(owned) => owned.address(),
-            Self::Scatter(scatter) => scatter.parts.address(),
-        }
+        inside!(self, buffer => buffer.address())
     }
 
     #[inline]
     fn read(&self, offset: usize, out: &mut [u8]) {
-        match self {
-            Self::Span(span) => span.read(offset, out),
-            Self::Owned(owned) => owned.read(offset, out),
-            Self::Scatter(scatter) if scatter.copied.is_empty() => scatter.parts.read(offset, out),
-            Self::Scatter(scatter) => Buffer::read(&scatter.copied, offset, out),
-        }
+        inside!(self, buffer => buffer.read(offset, out))
     }
 
     #[inline]
     fn write(&mut self, offset: usize, bytes: &[u8]) {
-        match self {
-            Self::Span(span) => span.write(offset, bytes),
-            Self::Owned(owned) => owned.write(offset, bytes),
-            Self::Scatter(scatter) => scatter.parts.write(offset, bytes),
-        }
+        inside!(self, buffer => buffer.write(offset, bytes))
     }
 
     #[inline]
     fn load<const N: usize>(&self, offset: usize) -> [u8; N] {
-        match self {
-            Self::Span(span) => span.load(offset),
-            Self::Owned(owned) => owned.load(offset),
-            Self::Scatter(_) => {
-                let mut word = [0; N];
-                self.read(offset, &mut word);
-                word
-            }
-        }
+        inside!(self, buffer => buffer.load(offset))
     }
 
     #[inline]
@@ -350,10 +312,6 @@ impl Buffer for Memory {
         offset: usize,
         change: impl FnMut([u8; N]) -> [u8; N],
     ) -> [u8; N] {
-        match self {
-            Self::Span(span) => span.update(offset, change),
-            Self::Owned(owned) => owned.update(offset, change),
-            Self::Scatter(scatter) => scatter.parts.update(offset, change),
-        }
+        inside!(self, buffer => buffer.update(offset, change))
     }
 }

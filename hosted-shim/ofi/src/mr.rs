@@ -16,7 +16,7 @@ use crate::endpoint::Endpoint;
 use crate::error::{Errno, Result, ensure, known_flags};
 use crate::host;
 use crate::info::CONFIG;
-use crate::memory::{Memory, Parts, Span, Spans};
+use crate::memory::{Parts, Span, Spans};
 use crate::port::Port;
 
 static FID_OPS: FidOps = table!(FidOps { close: close::<Mr>, bind, control });
@@ -66,7 +66,7 @@ impl Region {
             options =
                 unit.iter().copied().fold(options.layout(layout.clone()), WindowOptions::unit);
         }
-        let opened = port.with(|port| port.core.open_window(Memory::Span(self.memory), options));
+        let opened = port.with(|port| port.core.open_window(self.memory.into_window(), options));
         opened.map_err(|refused| refused.error)?;
         self.counters.iter().for_each(|(counter, events)| counter.attach(port, *events, Some(key)));
         Ok(())

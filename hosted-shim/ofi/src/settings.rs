@@ -1,14 +1,18 @@
-//! `FI_MUSLIN_LINK` and `FI_MUSLIN_ADDR`.
+//! The `FI_MUSLIN_*` variables.
 
 use std::env;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use muslin_hosted::link::{LinkAddress, LinkSpec, ParseError};
+use muslin_hosted::{KeyFileError, SharedKey, read_key_file};
 
+use crate::error::Errno;
 use crate::host;
 
 pub const LINK: &str = "FI_MUSLIN_LINK";
 pub const ADDR: &str = "FI_MUSLIN_ADDR";
+const KEY_FILE: &str = "FI_MUSLIN_KEY_FILE";
 
 /// Lists the variables in `fi_info -e`.
 pub fn define() {
@@ -22,6 +26,11 @@ pub fn define() {
         c"The address, IP[/PREFIX][:PORT]. A DPDK link needs one. Of several, separated by \
           semicolons, each endpoint on a host claims one, with the link in the same position. \
           (default: that of the interface with the default route)",
+    );
+    host::define(
+        c"key_file",
+        c"A file with a key from `muslin keygen`. Connections are then encrypted, and made only with \
+          holders of the same key. (default: none)",
     );
 }
 
@@ -42,6 +51,25 @@ pub enum SettingError {
     NoDpdk(LinkSpec),
     #[error("{ADDR} has {0}, but no interface of this host that is up has that address")]
     NotLocal(String),
+    #[error("{KEY_FILE}: {0}")]
+    Key(#[from] KeyFileError),
+}
+
+impl From<SettingError> for Errno {
+    fn from(error: SettingError) -> Self {
+        /// A program asks many times, and should be told once.
+        static COMPLAINED: AtomicBool = AtomicBool::new(false);
+        if !COMPLAINED.swap(true, Ordering::Relaxed) {
+            host::complain(error);
+        }
+        Self::NODATA
+    }
+}
+
+/// The key of every connection, if there is one.
+pub fn key() -> Result<Option<SharedKey>, SettingError> {
+    let path = env::var_os(KEY_FILE).filter(|path| !path.is_empty());
+    Ok(path.map(read_key_file).transpose()?)
 }
 
 /// A link, and an address on it. On `udp` the address may be unspecified.

@@ -46,7 +46,7 @@ pub enum AllocateError {
 /// ```
 #[derive(Clone)]
 pub struct SharedMemory {
-    /// `len` bytes from here lie inside `mapping`. Without a mapping, `len` is 0.
+    /// `len` bytes from here lie inside `mapping`, or are promised by `from_raw_parts`.
     start: NonNull<u8>,
     len: usize,
     mapping: Option<Arc<Mapping>>,
@@ -66,6 +66,16 @@ impl SharedMemory {
     /// can fail. The memory has no name, and goes when the last process that maps it does.
     pub fn allocate(len: usize) -> Result<Self, AllocateError> {
         if len == 0 { Ok(Self::EMPTY) } else { Mapping::create(len).map(Self::whole) }
+    }
+
+    /// Memory from elsewhere that other threads may change, such as a C caller's. Other processes
+    /// cannot map it.
+    ///
+    /// # Safety
+    /// The bytes stay valid while this or a clone lives, writable if any is written through, and no
+    /// reference to them assumes meanwhile that they are still.
+    pub const unsafe fn from_raw_parts(start: NonNull<u8>, len: usize) -> Self {
+        Self { start, len, mapping: None }
     }
 
     /// The `len` bytes at `address`, if they lie in shareable memory that this process maps.

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
 use super::tables::*;
+use crate::boundary::Handle;
 
 /// The application's name for an operation or an object.
 pub type Context = usize;
@@ -164,7 +165,7 @@ records! {
     }
     #[derive(Clone, Copy, Default)]
     DomainAttr = fi_domain_attr {
-        domain: usize,
+        domain: Option<Handle<Fid>>,
         name: Text,
         threading: u32,
         control_progress: u32,

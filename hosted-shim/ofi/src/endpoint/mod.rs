@@ -26,7 +26,7 @@ use crate::error::{Errno, Result, ensure, known_flags};
 use crate::extension::ops_open;
 use crate::info::{CONFIG, Hints, Offer, Place, Reservation};
 use crate::port::{Entries, Port, Side};
-use crate::{host, sockaddr};
+use crate::{host, settings, sockaddr};
 
 static FID_OPS: FidOps = table!(FidOps { close: close::<Endpoint>, bind, control, ops_open });
 static OPS: EndpointOps =
@@ -99,7 +99,7 @@ impl Setup {
             ensure(queue.is_some() || caps & events == 0 || counted & events != 0, Errno::NOCQ)?;
         }
         let peers = CONFIG.peers.max(av.peers().saturating_mul(2).min(MAX_PEERS));
-        let config = Config { peers, alignment: self.alignment, ..CONFIG };
+        let config = Config { peers, alignment: self.alignment, key: settings::key()?, ..CONFIG };
         let endpoint = muslin_hosted::Endpoint::new(self.take_link()?, &config).map_err(
             |error| match error {
                 StartError::Config(error) => error.into(),
@@ -177,9 +177,9 @@ fn create(
     let (offer, source) = hints
         .and_then(|hints| Ok((Offer::meeting(&hints)?, hints.source)))
         .map_err(|_| Errno::INVAL.because("the fi_info asks for what fi_getinfo does not offer"))?;
-    let any_port = || muslin_hosted::Address::new(domain.place.source().ip(), 0);
+
     let setup = Setup {
-        place: domain.place.narrowed(source.unwrap_or_else(any_port))?,
+        place: domain.place.narrowed(source)?,
         link: None,
         reservation: None,
         alignment: CONFIG.alignment,
@@ -257,7 +257,8 @@ entries! {
         let mut setup = held(endpoint.setup.lock());
         ensure(endpoint.port.get().is_none(), Errno::OPBADSTATE)?;
         // SAFETY: fi_cm(3) requires `len` bytes at `raw`.
-        setup.place = endpoint.domain.place.narrowed(required(unsafe { sockaddr::decode(raw, len) })?)?;
+        let source = required(unsafe { sockaddr::decode(raw, len) })?;
+        setup.place = endpoint.domain.place.narrowed(Some(source))?;
         setup.link = None;
         Ok(())
     }

@@ -153,8 +153,7 @@ entries! {
         out: Out<Handle<Window>>, context: Context,
     ) {
         let (out, (group, options)) = (required(out)?, join(endpoint, required(attr)?)?);
-        // A window keeps shareable memory mapped, even if the application closes that first.
-        let memory = SharedMemory::containing(start.addr(), len).map_or(Memory::Span(lent!(start, len)), Memory::from);
+        let memory = lent!(start, len).into_window();
         let window = group.create(memory, options).map_err(|failed| failed.error)?;
         Window::open(window, (start.expose_provenance(), len), context).publish(out);
         Ok(())

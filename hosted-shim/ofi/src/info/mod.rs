@@ -11,8 +11,9 @@ pub use self::offer::{CONFIG, Offer, RX_FLAGS, TABLE, TX_FLAGS};
 pub use self::place::{Place, Request, Reservation};
 use crate::abi::*;
 use crate::boundary::{Out, entries, required};
+use crate::domain::Domain;
 use crate::error::{Errno, Result, ensure};
-use crate::sockaddr;
+use crate::{settings, sockaddr};
 
 /// The flag with which a utility provider asks for one to layer itself on.
 const CORE_PROVIDER_ONLY: u64 = 1 << 59;
@@ -79,14 +80,23 @@ fn request(
     flags: u64,
 ) -> Result<Request> {
     let mut request = Request::from(hints);
+    if let Some(open) = hints.domain.domain {
+        request.keep_to(&open.downcast::<Domain>().ok_or(Errno::NODATA)?.place);
+    }
     if node.is_some() || service.is_some() {
-        let is_local = flags & FI_SOURCE != 0;
-        // As for getaddrinfo, a peer with no node is on this host.
-        let node = node.or((!is_local).then(|| "localhost".into()));
-        let found =
-            sockaddr::resolve(node.as_deref(), service.as_deref(), flags & FI_NUMERICHOST != 0);
+        let resolve =
+            |node| sockaddr::resolve(node, service.as_deref(), flags & FI_NUMERICHOST != 0);
+        let (found, side) = match node.as_deref() {
+            node if flags & FI_SOURCE != 0 => (resolve(node), &mut request.sources),
+            // As for getaddrinfo, a peer with no node is on this host.
+            None => (
+                [resolve(Some("127.0.0.1")), resolve(Some("::1"))].concat(),
+                &mut request.destinations,
+            ),
+            node => (resolve(node), &mut request.destinations),
+        };
         ensure(!found.is_empty(), Errno::NODATA)?;
-        *if is_local { &mut request.sources } else { &mut request.destinations } = found;
+        *side = found;
     }
     Ok(request)
 }
@@ -97,6 +107,7 @@ entries! {
         ensure(flags & CORE_PROVIDER_ONLY == 0, Errno::NODATA)?;
         // SAFETY: the hints are the caller's, of the version that it names.
         let hints = unsafe { Hints::read(hints, api) }?;
+        settings::key()?;
         let offer = Offer::meeting(&hints)?;
         let places = request(&hints, node.get(), service.get(), flags)?.places()?;
         out.write(places.iter().rfold(ptr::null_mut(), |next, place| describe(&offer, &hints, place, next)));

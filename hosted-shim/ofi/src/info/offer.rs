@@ -200,7 +200,7 @@ impl Offer {
                 control_progress: or(wanted.control_progress, FI_PROGRESS_AUTO),
                 data_progress: or(wanted.data_progress, FI_PROGRESS_AUTO),
                 resource_mgmt: FI_RM_ENABLED,
-                av_type: or(wanted.av_type, FI_AV_TABLE).min(FI_AV_TABLE),
+                av_type: wanted.av_type.min(FI_AV_TABLE),
                 mr_mode: if names_its_mode { FI_MR_SCALABLE } else { 0 },
                 mr_key_size: limit(Limit::KeyBits) / 8,
                 cq_data_size: limit(Limit::DataBits) / 8,

@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixDatagram};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use muslin_hosted::Address;
 use muslin_hosted::link::{AnyLink, LinkAddress, LinkSpec, OpenError};
@@ -65,8 +64,11 @@ impl Place {
         Family::of(self.source().ip())
     }
 
-    /// The place of an endpoint in this domain that asks for `source`.
-    pub fn narrowed(&self, source: Address) -> Result<Self> {
+    /// The place of an endpoint in this domain that asks for `source`, or for any port.
+    pub fn narrowed(&self, source: Option<Address>) -> Result<Self> {
+        let any_port = || Address::new(self.source().ip(), 0);
+        let source =
+            source.unwrap_or_else(|| if self.seats.len() > 1 { self.source() } else { any_port() });
         ensure(Family::of(source.ip()) == self.family(), Errno::INVAL)?;
         if source == self.source() {
             return Ok(self.clone());
@@ -115,7 +117,7 @@ impl Place {
 }
 
 /// What a caller asks of a place. Of several addresses, any will do.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Request {
     pub sources: Vec<Address>,
     pub destinations: Vec<Address>,
@@ -141,22 +143,24 @@ impl From<&Hints> for Request {
 }
 
 impl Request {
+    /// Asks for the domain that is open at `place`.
+    pub fn keep_to(&mut self, place: &Place) {
+        (self.fabric, self.domain) = (Some(place.fabric.clone()), Some(place.domain.clone()));
+    }
+
     /// The places that meet it, best first, or `-FI_ENODATA`.
     pub fn places(&self) -> Result<Vec<Place>> {
-        /// A program asks many times, and should be told once.
-        static COMPLAINED: AtomicBool = AtomicBool::new(false);
-        let places = self.candidates().map_err(|error| {
-            if !COMPLAINED.swap(true, Ordering::Relaxed) {
-                host::complain(error);
-            }
-            Errno::NODATA
-        })?;
+        let places = self.candidates()?;
         let mut places: Vec<_> = places.into_iter().filter_map(|place| self.fit(place)).collect();
         // The kernel knows best which interface reaches a peer.
         places.sort_by_cached_key(|place| {
             place.destination.and_then(route_to) != Some(place.source().ip())
         });
-        ensure(!places.is_empty(), Errno::NODATA).map(|()| places)
+        if places.is_empty() {
+            host::info(format_args!("no link meets {self:?}"));
+            return Err(Errno::NODATA);
+        }
+        Ok(places)
     }
 
     fn candidates(&self) -> std::result::Result<Vec<Place>, SettingError> {
@@ -233,8 +237,11 @@ impl Request {
             }
         }
         if !self.destinations.is_empty() {
-            place.destination =
-                Some(*self.destinations.iter().find(|peer| Family::of(peer.ip()) == family)?);
+            let is_within_reach = |peer: &&Address| {
+                let may_leave_host = !ip.is_loopback() || !self.sources.is_empty();
+                Family::of(peer.ip()) == family && (may_leave_host || peer.ip().is_loopback())
+            };
+            place.destination = Some(*self.destinations.iter().find(is_within_reach)?);
         }
         Some(place)
     }
