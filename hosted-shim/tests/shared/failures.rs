@@ -71,6 +71,8 @@ fn a_member_killed_mid_way_fails_the_others_and_its_memory_stays_mapped() -> Res
 #[test]
 fn a_member_killed_while_the_others_create_fails_them() -> Result<()> {
     run(&[Near, Near, Far], |me| {
+        // Only an added peer's notes are kept.
+        let group = me.group();
         if me.rank == 1 {
             let both_wait = |core: &mut muslin_hosted::Core| {
                 core.vacant(Pool::Early) + 2 == core.config().early
@@ -78,7 +80,7 @@ fn a_member_killed_while_the_others_create_fails_them() -> Result<()> {
             me.endpoint.wait_until(PATIENCE, |core| both_wait(core).then_some(()))?;
             me.die();
         }
-        let error = me.group().allocate(8, Placement::Contiguous, BYTES).unwrap_err();
+        let error = group.allocate(8, Placement::Contiguous, BYTES).unwrap_err();
         assert!(matches!(error, Error::Lost { member: 1, .. }), "{error}");
         Ok(())
     })
