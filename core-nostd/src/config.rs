@@ -168,6 +168,12 @@ impl Config {
         Err(Error::BadConfig(problem))
     }
 
+    /// The chunks of the longest copy. Injects leave so many free, or they could hold those that a
+    /// fetch needs while they wait behind it.
+    pub(crate) const fn chunks_per_copy(&self) -> usize {
+        if self.max_copy > INLINE_BYTES { self.max_copy.div_ceil(CHUNK_BYTES) } else { 0 }
+    }
+
     pub(crate) const fn full(&self, pool: Pool) -> Error {
         Error::Full { pool, capacity: self.capacity(pool) }
     }

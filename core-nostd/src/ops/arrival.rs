@@ -99,9 +99,12 @@ impl<S: Storage> Operations<S> {
         if self.vacant(Pool::Early) <= reserved || (message.apart && !trusted) {
             return Ok(Outcome::Refused(Verdict::NO_SLOT));
         }
-        // A quarter of the chunks stays free for injects and fetches.
+        // Some chunks stay free for injects and fetches.
         let kept = if matches!(message.body, Body::Announced { .. }) { 0 } else { envelope.len };
-        if !self.chunks.has_room(kept, self.config.chunks / 4) {
+        if !self
+            .chunks
+            .has_room(kept, (self.config.chunks / 4).max(2 * self.config.chunks_per_copy()))
+        {
             return Ok(Outcome::Refused(Verdict::NO_BYTES));
         }
         let (id, op) =

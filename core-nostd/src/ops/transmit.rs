@@ -51,7 +51,9 @@ impl<S: Storage> Operations<S> {
             Source::Inject(bytes) if bytes.len() > self.config.max_copy => {
                 Err(Error::TooLongToInject { len: bytes.len(), limit: self.config.max_copy })
             }
-            Source::Inject(bytes) if !self.chunks.has_room(bytes.len() as u64, 0) => {
+            Source::Inject(bytes)
+                if !self.chunks.has_room(bytes.len() as u64, self.config.chunks_per_copy()) =>
+            {
                 Err(self.config.full(Pool::Chunks))
             }
             Source::Inject(bytes) => Ok(bytes.len()),
