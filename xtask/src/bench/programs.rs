@@ -5,6 +5,7 @@ use crate::setup;
 use crate::shell::{self, Run};
 use crate::workspace::{self, Workspace};
 use anyhow::{Context, Result};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -46,6 +47,11 @@ impl<'w> Programs<'w> {
     /// Makes the program that `command` starts find muslin's provider.
     pub fn offer_provider(&self, command: &mut Command) {
         command.env("FI_PROVIDER_PATH", self.workspace.release());
+    }
+
+    /// Makes `command` load the peers' release of libfabric, if it is there.
+    pub fn prefer_newer_libfabric(&self, command: &mut Command) {
+        command.env("LD_LIBRARY_PATH", self.peers().join("lib"));
     }
 
     pub fn ucx_perftest(&self) -> PathBuf {
@@ -116,25 +122,24 @@ impl<'w> Programs<'w> {
         Ok(fs::write(self.peers_stamp(), "")?)
     }
 
-    /// Built on the distribution's headers; the run path prefers the newer library if it is there.
+    /// Built on the distribution's headers, so that it runs with either release of the library.
     fn build_fabric_perf(&self) -> Result<()> {
         setup::packages(&["gcc", "libc6-dev", "libfabric-dev"])?;
         workspace::command("gcc")
             .args(["-O2", "-Wall", "-Wextra", "xtask/bench/fabric_perf.c", "-lfabric", "-o"])
             .arg(self.fabric_perf())
-            .args(["-Xlinker", "-rpath", "-Xlinker", "$ORIGIN/peers/lib"])
             .run()
     }
 
     /// One build for all of them, so that they share their dependencies.
     fn build_ours(&self, contenders: &[Contender]) -> Result<()> {
-        let products: Vec<_> =
+        let products: BTreeSet<_> =
             contenders.iter().filter_map(|&contender| product(contender)).collect();
         if products.is_empty() {
             return Ok(());
         }
         setup::packages(setup::DPDK)?;
-        self.workspace.build_release(products.as_flattened())
+        self.workspace.build_release(Vec::from_iter(products).as_flattened())
     }
 }
 

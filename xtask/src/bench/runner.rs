@@ -121,6 +121,10 @@ impl<'p> Runner<'p> {
             let mut command = command(end, &self.programs.fabric_perf());
             command.args([role, "--provider", provider, "--addr", &end.address.to_string()]);
             self.programs.offer_provider(&mut command);
+            // It brings a libibverbs with which the distribution's DPDK cannot start.
+            if link == Link::Udp {
+                self.programs.prefer_newer_libfabric(&mut command);
+            }
             command.env("FI_MUSLIN_LINK", self.device(link, role, end, scratch));
             command.env("FI_MUSLIN_ADDR", end.address.to_string());
             command.arg("--exchange").arg(scratch).args(work_arguments(self.trial.work, load));
