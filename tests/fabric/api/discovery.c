@@ -105,6 +105,8 @@ TEST(hinted_choices_are_echoed_and_unasked_capabilities_stay_off) {
     }
     OK(ASK(hints->domain_attr->av_type = FI_AV_MAP, &info));
     EQUAL(info->domain_attr->av_type, FI_AV_MAP);
+    OK(ASK(hints->domain_attr->av_type = FI_AV_UNSPEC, &info));
+    EQUAL(info->domain_attr->av_type, FI_AV_UNSPEC);
     OK(ASK(hints->tx_attr->op_flags = FI_COMPLETION | FI_DELIVERY_COMPLETE, &info));
     EQUAL(info->tx_attr->op_flags, FI_COMPLETION | FI_DELIVERY_COMPLETE);
     OK(ASK(hints->caps = FI_TAGGED, &info));
@@ -121,6 +123,12 @@ CASE(two_endpoints_talk) {
     settle();
     printf("%s ", inet_ntoa(a.name.sin_addr));
     printf("%s\n", inet_ntoa(b.name.sin_addr));
+}
+
+CASE(sleeps_are_not_interrupted) {
+    open_node(&a, OPTIONS());
+    puts("open");
+    for (;;) OK(usleep(10000));
 }
 
 CASE(an_endpoint_stays_open) {

@@ -3,7 +3,8 @@
 use crate::{LIMIT, Library};
 use anyhow::{Context, Result, anyhow};
 use muslin_fabric::{Provider, c_files};
-use muslin_rig::{Namespace, Output, Process};
+use muslin_rig::{Namespace, Output, Process, wait_until};
+use std::net::UdpSocket;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -105,6 +106,24 @@ fn processes_on_one_host_each_claim_a_device_from_the_list() -> Result<()> {
 
     drop(first);
     start("an_endpoint_stays_open")?.wait_for_output("at 10.77.0.1", LIMIT)
+}
+
+#[test]
+fn frames_on_a_tap_do_not_interrupt_the_programs_system_calls() -> Result<()> {
+    let host = Namespace::new()?;
+    let mut command = case(Library::System, &host, "sleeps_are_not_interrupted")?;
+    command.env("FI_MUSLIN_LINK", "dpdk:net_tap0,iface=mus0").env("FI_MUSLIN_ADDR", "10.77.0.1");
+    let sleeper = Process::spawn(command)?;
+    sleeper.wait_for_output("open", LIMIT)?;
+    let tap = host.interface("mus0");
+    tap.add_address("10.77.0.2/24")?;
+    let socket = host.run(|| UdpSocket::bind("10.77.0.2:0"))?;
+    wait_until("frames to cross the tap", LIMIT, || {
+        socket.send_to(&[0; 1000], "10.77.0.1:9")?;
+        Ok(tap.bytes_sent()? > 20_000)
+    })
+    // The tap goes when the sleeper, interrupted, exits.
+    .with_context(|| sleeper.to_string())
 }
 
 #[test]
