@@ -13,8 +13,9 @@ use crate::wire::datagram::{Header, Range};
 /// The sizes to fall back to: Ethernet's, a tunnel's, IPv6's least and IPv4's least.
 const DATAGRAM_STEPS: [u16; 4] = [1472, 1372, 1232, MIN_DATAGRAM as u16];
 
-/// So many losses in a row of the oldest packet are no accident.
-const LARGE_LOSS_LIMIT: u8 = 8;
+/// So many losses in a row of the oldest packet are no accident. Fewer do happen under incast,
+/// where a full queue also lets small datagrams through and drops large ones.
+const LARGE_LOSS_LIMIT: u8 = 32;
 
 /// What one acknowledgement newly covered.
 struct Arrived {
