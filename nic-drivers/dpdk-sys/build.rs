@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-const SOURCES: [&str; 3] = ["shim/burst.c", "shim/control.c", "shim/memif.c"];
+const SOURCES: [&str; 4] = ["shim/burst.c", "shim/control.c", "shim/memif.c", "shim/tap.c"];
 
 const MISSING: &str = "DPDK 22.11 or later was not found. Install it (Debian and Ubuntu: \
     `apt install libdpdk-dev pkg-config`; Fedora: `dnf install dpdk-devel`), or leave DPDK out \

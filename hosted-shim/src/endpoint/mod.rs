@@ -69,6 +69,17 @@ impl Endpoint {
     pub fn open(link: &LinkSpec, address: LinkAddress) -> Result<Self, StartError> {
         Self::new(AnyLink::open(link, address)?, &Config::HOSTED)
     }
+
+    /// An endpoint for each of `count` threads, which share no lock. They have one IP address, and
+    /// a UDP port each. See [`AnyLink::open_queues`].
+    pub fn open_queues(
+        link: &LinkSpec,
+        address: LinkAddress,
+        count: u16,
+    ) -> Result<Vec<Self>, StartError> {
+        let links = AnyLink::open_queues(link, address, count)?;
+        links.into_iter().map(|link| Self::new(link, &Config::HOSTED)).collect()
+    }
 }
 
 impl<B: Buffer + Send + 'static> Endpoint<B> {

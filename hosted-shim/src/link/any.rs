@@ -22,6 +22,14 @@ pub enum OpenError {
         /// What the kernel said.
         cause: io::Error,
     },
+    /// No link was asked for, or more than there are ports.
+    #[error("cannot open {count} links from port {first_port}; open at least 1, up to port 65535")]
+    Count {
+        /// How many were asked for.
+        count: u16,
+        /// The port of the first.
+        first_port: u16,
+    },
     /// A DPDK link was asked of a build that has none.
     #[error("this build of muslin has no DPDK; use the `udp` link, or build the `dpdk` feature")]
     NoDpdk,
@@ -70,14 +78,37 @@ macro_rules! with_link {
 impl AnyLink {
     /// Opens the link at `address`, picking a port if that has none or 0.
     pub fn open(spec: &LinkSpec, address: LinkAddress) -> Result<Self, OpenError> {
+        Ok(Self::open_queues(spec, address, 1)?.remove(0))
+    }
+
+    /// Opens `count` links at one IP address, for a thread each: sockets, or the queues of one DPDK
+    /// port. Their UDP ports count up from that of `address`, or are picked if it has none or 0.
+    pub fn open_queues(
+        spec: &LinkSpec,
+        address: LinkAddress,
+        count: u16,
+    ) -> Result<Vec<Self>, OpenError> {
+        let first_port = address.address().port();
+        if count == 0 || first_port.checked_add(count - 1).is_none() {
+            return Err(OpenError::Count { count, first_port });
+        }
         match spec {
             LinkSpec::Udp(offload) => {
-                let address = address.address();
-                let link = Udp::bind(address, *offload);
-                Ok(Self::Udp(Box::new(link.map_err(|cause| OpenError::Udp { address, cause })?)))
+                let bind = |number| {
+                    let port = if first_port == 0 { 0 } else { first_port + number };
+                    let address = Address::new(address.ip, port);
+                    let link = Udp::bind(address, *offload);
+                    Ok(Self::Udp(Box::new(
+                        link.map_err(|cause| OpenError::Udp { address, cause })?,
+                    )))
+                };
+                (0..count).map(bind).collect()
             }
             #[cfg(feature = "dpdk")]
-            LinkSpec::Dpdk(device) => Ok(Self::Dpdk(Box::new(super::dpdk::open(device, address)?))),
+            LinkSpec::Dpdk(device) => {
+                let links = super::dpdk::open(device, address, count)?;
+                Ok(links.into_iter().map(Box::new).map(Self::Dpdk).collect())
+            }
             #[cfg(not(feature = "dpdk"))]
             LinkSpec::Dpdk(_) => Err(OpenError::NoDpdk),
         }

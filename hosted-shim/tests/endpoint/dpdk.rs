@@ -84,6 +84,26 @@ fn an_idle_endpoint_answers_ping() -> Result<()> {
 }
 
 #[test]
+fn a_taps_signal_goes_to_a_thread_of_muslins() -> Result<()> {
+    let host = Namespace::new()?;
+    let _server = tap_to_kernel(&host, 4)?;
+    let socket = host.run(|| std::net::UdpSocket::bind("10.77.0.2:0"))?;
+    let sleeps = |thread: &std::path::Path| {
+        let status = std::fs::read_to_string(thread.join("status")).ok()?;
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count?.trim().parse::<u64>().ok().filter(|_| status.starts_with("Name:\tmuslin-tap\n"))
+    };
+    let wakes = || -> Result<Option<u64>> {
+        Ok(std::fs::read_dir("/proc/self/task")?.flatten().find_map(|task| sleeps(&task.path())))
+    };
+    let before = wakes()?.expect("a thread takes the tap's signal");
+    wait_until("that thread to be woken by frames", PATIENCE, || {
+        socket.send_to(b"frame", "10.77.0.1:9")?;
+        Ok(wakes()? > Some(before + 20))
+    })
+}
+
+#[test]
 fn memif_ends_talk_and_allocate_nothing() -> Result<()> {
     let memif = Memif::numbered_from(0)?;
     let (server, client) = (memif.open("server", 1)?, memif.open("client", 2)?);

@@ -5,5 +5,7 @@ mod allocation;
 mod dpdk;
 mod lifetime;
 mod progress;
+#[cfg(feature = "dpdk")]
+mod queues;
 mod support;
 mod udp;

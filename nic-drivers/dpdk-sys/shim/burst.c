@@ -3,11 +3,13 @@
 
 #include <rte_ip.h>
 
-struct muslin_epoch muslin_epochs[RTE_MAX_ETHPORTS];
+_Static_assert(MUSLIN_MAX_QUEUES <= RTE_MAX_LCORE, "each queue needs a cache of the pool");
 
-static inline void advance_epoch(uint16_t port)
+struct muslin_port muslin_ports[RTE_MAX_ETHPORTS];
+
+static inline void advance_epoch(const struct muslin_queue *q)
 {
-	atomic_uint *epoch = &muslin_epochs[port].value;
+	atomic_uint *epoch = &muslin_ports[q->port].epochs[q->queue].value;
 
 	/* memif.c supplies the processor's half of the barrier. */
 	atomic_signal_fence(memory_order_seq_cst);
@@ -18,16 +20,16 @@ static inline void advance_epoch(uint16_t port)
 
 /*
  * A mempool keeps a cache for each lcore, and none for threads that the EAL does not know. A
- * private pool has one user at a time, so whichever thread that is poses as lcore 0 for the call.
- * The cache then follows the queue from thread to thread, and drivers find it too.
+ * queue has one user at a time, so on a private pool that thread poses, for the call, as the lcore
+ * of the queue's number. The cache then follows the queue, and drivers find it too.
  */
 static inline unsigned enter(const struct muslin_queue *q, unsigned *lcore)
 {
 	unsigned own = *lcore;
 
 	if (q->private_pool) {
-		*lcore = 0;
-		advance_epoch(q->port);
+		*lcore = q->queue;
+		advance_epoch(q);
 	}
 	return own;
 }
@@ -35,9 +37,16 @@ static inline unsigned enter(const struct muslin_queue *q, unsigned *lcore)
 static inline void leave(const struct muslin_queue *q, unsigned *lcore, unsigned own)
 {
 	if (q->private_pool) {
-		advance_epoch(q->port);
+		advance_epoch(q);
 		*lcore = own;
 	}
+}
+
+/* Holds from when it is asked, after `enter`, until `leave`. */
+static inline bool is_running(const struct muslin_queue *q)
+{
+	return !q->private_pool ||
+	       atomic_load_explicit(&muslin_ports[q->port].running, memory_order_acquire);
 }
 
 uint16_t muslin_receive(const struct muslin_queue *q, struct rte_mbuf **mbufs,
@@ -47,7 +56,7 @@ uint16_t muslin_receive(const struct muslin_queue *q, struct rte_mbuf **mbufs,
 
 	if (spent)
 		rte_pktmbuf_free_bulk(mbufs, spent);
-	uint16_t count = rte_eth_rx_burst(q->port, q->queue, mbufs, MUSLIN_BURST);
+	uint16_t count = is_running(q) ? rte_eth_rx_burst(q->port, q->queue, mbufs, MUSLIN_BURST) : 0;
 	leave(q, lcore, own);
 
 	for (uint16_t i = 0; i < count; i++) {
@@ -94,7 +103,7 @@ uint16_t muslin_send(const struct muslin_queue *q, struct rte_mbuf **mbufs,
 	}
 
 	unsigned *lcore = &RTE_PER_LCORE(_lcore_id), own = enter(q, lcore);
-	uint16_t sent = rte_eth_tx_burst(q->port, q->queue, mbufs, count);
+	uint16_t sent = is_running(q) ? rte_eth_tx_burst(q->port, q->queue, mbufs, count) : 0;
 
 	leave(q, lcore, own);
 	return sent;

@@ -12,11 +12,12 @@
 #include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_flow.h>
 
 #define DESCRIPTORS 1024
 #define POOL_CACHE 256
-/* Both rings, the cache and the bursts in hand fit, and one less than a power of two is best. */
-#define POOL_SIZE 4095
+/* A queue's two rings, its inbox, its cache and its bursts in hand all fit. */
+#define MBUFS_PER_QUEUE 4096
 
 _Thread_local struct muslin_log *muslin_capture;
 
@@ -99,32 +100,72 @@ int muslin_configure(struct muslin_queue *q, const struct muslin_port_config *co
 		conf.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
 		conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
 	}
-	if ((error = rte_eth_dev_configure(q->port, 1, 1, &conf)) ||
+	/* Frames that no flow rule steers are at least spread, so that no queue redirects all. */
+	if (config->queues > 1 && info.flow_type_rss_offloads & RTE_ETH_RSS_NONFRAG_IPV4_UDP) {
+		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+		conf.rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_NONFRAG_IPV4_UDP;
+	}
+	if ((error = rte_eth_dev_configure(q->port, config->queues, config->queues, &conf)) ||
 	    (error = rte_eth_dev_adjust_nb_rx_tx_desc(q->port, &rx, &tx)))
 		return error;
 
 	/* Without hugepages, all memory counts as the first node's. */
 	if (!rte_eal_has_hugepages())
 		socket = SOCKET_ID_ANY;
-	snprintf(name, sizeof(name), "muslin-%u-%u", q->port, q->queue);
-	q->pool = rte_pktmbuf_pool_create(name, POOL_SIZE, POOL_CACHE, 0,
+	snprintf(name, sizeof(name), "muslin-%u", q->port);
+	q->pool = rte_pktmbuf_pool_create(name, MBUFS_PER_QUEUE * config->queues - 1, POOL_CACHE, 0,
 					  RTE_PKTMBUF_HEADROOM + config->frame_room, socket);
 	if (!q->pool)
 		return -rte_errno;
-	if ((error = rte_eth_rx_queue_setup(q->port, q->queue, rx, socket, NULL, q->pool)))
-		return error;
-	return rte_eth_tx_queue_setup(q->port, q->queue, tx, socket, NULL);
+	for (uint16_t queue = 0; queue < config->queues; queue++) {
+		if ((error = rte_eth_rx_queue_setup(q->port, queue, rx, socket, NULL, q->pool)) ||
+		    (error = rte_eth_tx_queue_setup(q->port, queue, tx, socket, NULL)))
+			return error;
+	}
+	return muslin_divert_tap_signal(&info);
 }
 
-static int restart(uint16_t port)
+bool muslin_steer(const struct muslin_queue *q, uint16_t udp_port)
+{
+	const struct rte_flow_item_udp spec = { .hdr.dst_port = rte_cpu_to_be_16(udp_port) };
+	const struct rte_flow_item_udp mask = { .hdr.dst_port = UINT16_MAX };
+	const struct rte_flow_item pattern[] = {
+		{ .type = RTE_FLOW_ITEM_TYPE_ETH },
+		{ .type = RTE_FLOW_ITEM_TYPE_IPV4 },
+		{ .type = RTE_FLOW_ITEM_TYPE_UDP, .spec = &spec, .mask = &mask },
+		{ .type = RTE_FLOW_ITEM_TYPE_END },
+	};
+	const struct rte_flow_action_queue queue = { .index = q->queue };
+	const struct rte_flow_action actions[] = {
+		{ .type = RTE_FLOW_ACTION_TYPE_QUEUE, .conf = &queue },
+		{ .type = RTE_FLOW_ACTION_TYPE_END },
+	};
+	const struct rte_flow_attr ingress = { .ingress = 1 };
+	struct rte_flow_error error;
+
+	/* Closing the port removes the rule. */
+	return rte_flow_create(q->port, &ingress, pattern, actions, &error) != NULL;
+}
+
+static void stop(uint16_t port)
 {
 	/* Stopping a stopped port only logs that it is, which would hide why a start failed. */
 	struct muslin_log *log = muslin_capture, ignored = { 0 };
 
+	if (atomic_exchange(&muslin_ports[port].running, false))
+		muslin_wait_for_bursts();
 	muslin_capture = &ignored;
 	rte_eth_dev_stop(port);
 	muslin_capture = log;
-	return rte_eth_dev_start(port);
+}
+
+static int restart(uint16_t port)
+{
+	stop(port);
+	int error = rte_eth_dev_start(port);
+
+	atomic_store(&muslin_ports[port].running, !error);
+	return error;
 }
 
 int muslin_start(uint16_t port)
@@ -134,7 +175,7 @@ int muslin_start(uint16_t port)
 
 static int stop_and_close(uint16_t port)
 {
-	rte_eth_dev_stop(port);
+	stop(port);
 	return rte_eth_dev_close(port);
 }
 

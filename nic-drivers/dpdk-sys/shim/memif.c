@@ -16,18 +16,19 @@
 #include <rte_alarm.h>
 #include <rte_interrupts.h>
 
-/* Returns once every burst that was under way has ended. */
-static void wait_for_bursts(void)
+void muslin_wait_for_bursts(void)
 {
 	/* A barrier on every running thread, so that bursts need none of their own. */
 	syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
 	syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
 	for (int port = 0; port < RTE_MAX_ETHPORTS; port++) {
-		atomic_uint *epoch = &muslin_epochs[port].value;
-		unsigned seen = atomic_load(epoch);
+		for (int queue = 0; queue < MUSLIN_MAX_QUEUES; queue++) {
+			atomic_uint *epoch = &muslin_ports[port].epochs[queue].value;
+			unsigned seen = atomic_load(epoch);
 
-		while (seen % 2 && atomic_load(epoch) == seen)
-			usleep(50);
+			while (seen % 2 && atomic_load(epoch) == seen)
+				usleep(50);
+		}
 	}
 }
 
@@ -41,7 +42,7 @@ int rte_intr_callback_unregister(const struct rte_intr_handle *handle, rte_intr_
 	__typeof__(&rte_intr_callback_unregister) next = dlsym(RTLD_NEXT, __func__);
 
 	if (rte_thread_is_intr())
-		wait_for_bursts();
+		muslin_wait_for_bursts();
 	return next(handle, callback, argument);
 }
 

@@ -8,6 +8,7 @@
 #include <rte_ethdev.h>
 
 #define MUSLIN_BURST 32
+#define MUSLIN_MAX_QUEUES 32
 
 struct muslin_queue {
 	struct rte_mempool *pool;
@@ -25,6 +26,7 @@ struct muslin_view {
 };
 
 struct muslin_port_config {
+	uint16_t queues;
 	uint16_t mtu;
 	uint16_t frame_room;
 	bool offload;
@@ -53,12 +55,23 @@ struct muslin_log {
 /* Where this thread's DPDK messages go instead of stderr, if anywhere. */
 extern _Thread_local struct muslin_log *muslin_capture;
 
-/* Odd while a burst runs on a port that muslin opened. Only the port's user writes it. */
+/* Odd while a burst runs on a queue that muslin opened. Only the queue's user writes it. */
 struct muslin_epoch {
 	_Alignas(RTE_CACHE_LINE_SIZE) atomic_uint value;
 };
-extern struct muslin_epoch muslin_epochs[RTE_MAX_ETHPORTS]
-	__attribute__((visibility("hidden")));
+
+struct muslin_port {
+	/* A stopped port must not be polled, so bursts do nothing while this is false. */
+	atomic_bool running;
+	struct muslin_epoch epochs[MUSLIN_MAX_QUEUES];
+};
+extern struct muslin_port muslin_ports[RTE_MAX_ETHPORTS] __attribute__((visibility("hidden")));
+
+/* Returns once every burst that was under way has ended. */
+void muslin_wait_for_bursts(void);
+
+/* If the port is a tap, sends its signal to a thread of the shim's. */
+int muslin_divert_tap_signal(const struct rte_eth_dev_info *info);
 
 /* Runs `job` on a port, on the interrupt thread if the port is a memif. */
 int muslin_run_serialised(int (*job)(uint16_t), uint16_t port);

@@ -21,6 +21,9 @@ use rustix::fs::{MemfdFlags, memfd_create};
 /// The most frames in one call.
 pub const BURST: usize = 32;
 
+/// The most queue pairs on a port that the shim configures.
+pub const MAX_QUEUES: u16 = 32;
+
 /// DPDK's `struct rte_mbuf`.
 #[repr(C)]
 pub struct Mbuf([u8; 0]);
@@ -39,7 +42,7 @@ pub struct Queue {
     pub port: u16,
     /// The number of the queues.
     pub queue: u16,
-    /// Nothing else uses the pool or the port, so any thread may use one cache of the pool.
+    /// The shim configured the port, so the queue has a cache of the pool that any thread may use.
     pub private_pool: bool,
 }
 
@@ -74,6 +77,8 @@ impl View {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct PortConfig {
+    /// How many queue pairs, from 1 to [`MAX_QUEUES`].
+    pub queues: u16,
     /// The longest IP packet.
     pub mtu: u16,
     /// The bytes that an mbuf holds after its headroom.
@@ -159,9 +164,11 @@ api! {
     fn probe(device: *const c_char) -> c_int;
     /// The number of the port with this name.
     fn find_port(name: *const c_char) -> c_int;
-    /// Gives a port its one queue pair, and `queue` a new pool.
+    /// Gives a port its queue pairs, and `queue` a new pool for all of them.
     fn configure(queue: *mut Queue, config: *const PortConfig) -> c_int;
-    /// Starts a port, stopping it first if it runs.
+    /// Asks a started port to put datagrams for `udp_port` on `queue`, and says whether it will.
+    fn steer(queue: *const Queue, udp_port: u16) -> bool;
+    /// Starts a port, stopping it first if it runs. Meanwhile, bursts on it move nothing.
     fn start(port: u16) -> c_int;
     /// Closes and unplugs a port, and frees the pool, which may be null.
     fn close(queue: *const Queue);

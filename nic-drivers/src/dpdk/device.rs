@@ -67,11 +67,12 @@ pub(super) struct Device {
 }
 
 impl Device {
-    pub(super) fn parse(text: &str) -> Result<Self, Error> {
-        Self::read(text).map_err(|cause| Error::BadDevice { device: text.trim().into(), cause })
+    pub(super) fn parse(text: &str, queues: u16) -> Result<Self, Error> {
+        Self::read(text, queues)
+            .map_err(|cause| Error::BadDevice { device: text.trim().into(), cause })
     }
 
-    fn read(text: &str) -> Result<Self, String> {
+    fn read(text: &str, queues: u16) -> Result<Self, String> {
         if text.contains('\0') {
             return Err("it contains a zero byte".into());
         }
@@ -88,6 +89,7 @@ impl Device {
             kind,
             // A tap imitates its offloads in software, slowly.
             config: PortConfig {
+                queues,
                 mtu: STANDARD_MTU,
                 frame_room: STANDARD_ROOM,
                 offload: kind != Kind::Tap,
@@ -123,6 +125,7 @@ impl Device {
     }
 
     fn add_defaults(&mut self) -> Result<(), String> {
+        let queues = self.config.queues;
         match self.kind {
             Kind::Tap => self.receive_frames = Some(TAP_FRAMES),
             Kind::Memif => {
@@ -135,10 +138,19 @@ impl Device {
                     self.arguments.retain(|(key, _)| key != "socket");
                     self.default_to("socket", &file);
                 }
+                // A server takes a client with too few queues, and then uses rings that are not there.
+                if queues > 1 {
+                    self.default_to("secret", &format!("{queues}-queues"));
+                }
                 self.receive_frames = Some(1 << self.number("rsize", 10, 1..=14)?);
             }
             Kind::AfPacket => {
                 self.value("iface").ok_or("it needs iface=NAME")?;
+                // The kernel spreads frames over every pair, so each must have a reader.
+                if self.number("qpairs", queues, 1..=u16::MAX)? != queues {
+                    return Err(format!("qpairs must be the number of queues opened, {queues}"));
+                }
+                self.default_to("qpairs", &format!("{queues}"));
                 self.default_to("framecnt", "1024");
                 self.receive_frames = Some(self.number("framecnt", 0, 2..=u16::MAX)?.into());
                 let slot = self.number("framesz", STANDARD_ROOM, 1024..=16384)?;

@@ -49,6 +49,17 @@ pub enum Error {
         /// The queue's number.
         queue: u16,
     },
+    /// There are no queues or too many, or their UDP ports do not all exist.
+    #[error(
+        "cannot open {count} queues from UDP port {first_port}; open 1 to {}, on ports from 1 to 65535",
+        muslin_dpdk_sys::MAX_QUEUES
+    )]
+    BadQueues {
+        /// How many were asked for.
+        count: u16,
+        /// The port of the first.
+        first_port: u16,
+    },
     /// Frames are too short to carry the smallest datagram that muslin needs.
     #[error("frames hold only {0} bytes; the MTU and the mbufs must allow 590")]
     FramesTooShort(usize),

@@ -5,22 +5,27 @@
 mod device;
 mod eal;
 mod error;
+mod peek;
 mod port;
-mod unfinished;
+mod steering;
 
 use core::ptr::{self, NonNull};
 use core::slice;
 use std::boxed::Box;
+use std::sync::Arc;
+use std::vec::Vec;
 
 use muslin_core::link::{Checksum, Frame, MIN_DATAGRAM, Nic, NicInfo, Verdict};
 use muslin_dpdk_sys::{Api, BURST, Queue, QueueInfo, View};
-pub use muslin_dpdk_sys::{Drops, Mbuf, Mempool};
+pub use muslin_dpdk_sys::{Drops, MAX_QUEUES, Mbuf, Mempool};
 
 use device::{Device, Kind};
 use eal::Eal;
 pub use error::Error;
+use peek::has_unfinished_checksum;
 use port::Port;
-use unfinished::has_unfinished_checksum;
+pub use steering::Handovers;
+use steering::{Exchange, INBOX_FRAMES, Parcel, Steering};
 
 const ETHERNET_HEADER: usize = 14;
 const MIN_FRAME: usize = ETHERNET_HEADER + 28 + MIN_DATAGRAM;
@@ -58,6 +63,8 @@ pub struct Dpdk {
     held: usize,
     /// How many empty mbufs to take at once: few enough to leave most of a tiny pool for arrivals.
     refill: u16,
+    /// Present if the port has other queues of muslin's.
+    steering: Option<Steering>,
     owner: Owner,
 }
 
@@ -68,11 +75,26 @@ struct Burst {
 
 impl Burst {
     const EMPTY: Self = Self { mbufs: [ptr::null_mut(); _], views: [View::EMPTY; _] };
+
+    /// Frees the first `spent` mbufs, fills the burst from `queue`, and says with how many frames.
+    ///
+    /// # Safety
+    ///
+    /// The queue and those mbufs must be the caller's, and the mbufs no longer borrowed.
+    #[inline]
+    unsafe fn receive(&mut self, api: &Api, queue: &Queue, spent: usize) -> usize {
+        let (mbufs, views) = (self.mbufs.as_mut_ptr(), self.views.as_mut_ptr());
+        // SAFETY: both arrays hold a burst, and the caller promises the rest.
+        unsafe { (api.receive)(queue, mbufs, views, spent as u16) }.into()
+    }
 }
 
 /// Whose port it is.
 enum Owner {
-    Muslin(Port),
+    Muslin {
+        port: Arc<Port>,
+        empty_polls: u8,
+    },
     /// With the function that takes the frames that are not muslin's.
     Application(Box<dyn FnMut(NonNull<Mbuf>) + Send>),
 }
@@ -88,10 +110,45 @@ impl Dpdk {
     ///
     /// Two more arguments are muslin's own: `mtu=BYTES`, and `offload=on|off` for UDP checksums.
     pub fn open(device: &str) -> Result<Self, Error> {
-        let device = Device::parse(device)?;
+        let device = Device::parse(device, 1)?;
         let api = Api::load().map_err(Error::Load)?;
-        let port = Port::open(api, &device)?;
-        let mut nic = Self::new(api, port.queue(), Owner::Muslin(port))?;
+        Self::on_own_port(api, &device, Arc::new(Port::open(api, &device)?), 0)
+    }
+
+    /// Opens a device with `count` queue pairs, a thread's worth each, for links that have one IP
+    /// address and the UDP ports from `first_port` up. Dropping the last closes the device.
+    ///
+    /// The device is asked to steer by UDP port. Where it does not, a queue hands the frames that
+    /// its link turns down to their owner, so each must be polled until it is dropped. A frame
+    /// from one queue to another never reaches the wire.
+    pub fn open_queues(device: &str, first_port: u16, count: u16) -> Result<Vec<Self>, Error> {
+        let is_possible = (1..=MAX_QUEUES).contains(&count) && first_port > 0;
+        if !is_possible || first_port.checked_add(count - 1).is_none() {
+            return Err(Error::BadQueues { count, first_port });
+        }
+        let device = Device::parse(device, count)?;
+        let api = Api::load().map_err(Error::Load)?;
+        let port = Arc::new(Port::open(api, &device)?);
+        let exchange = (count > 1).then(|| Arc::new(Exchange::new(first_port, count)));
+        let open = |queue| {
+            let mut nic = Self::on_own_port(api, &device, Arc::clone(&port), queue)?;
+            if let Some(exchange) = &exchange {
+                let has_rule = port.steer(queue, first_port + queue);
+                nic.steering = Some(Steering::new(api, nic.queue, Arc::clone(exchange), has_rule));
+                nic.info.receive_frames = nic.info.receive_frames.min(INBOX_FRAMES);
+            }
+            Ok(nic)
+        };
+        (0..count).map(open).collect()
+    }
+
+    fn on_own_port(
+        api: &'static Api,
+        device: &Device,
+        port: Arc<Port>,
+        queue: u16,
+    ) -> Result<Self, Error> {
+        let mut nic = Self::new(api, port.queue(queue), Owner::Muslin { port, empty_polls: 0 })?;
         nic.kernel_peers = device.kind == Kind::AfPacket;
         let info = &mut nic.info;
         info.mac = device.own_mac(info.mac);
@@ -156,6 +213,7 @@ impl Dpdk {
             queued: 0,
             held: 0,
             refill: (found.pool_size / 4).clamp(1, BURST as u32) as u16,
+            steering: None,
             owner,
         })
     }
@@ -166,27 +224,24 @@ impl Dpdk {
         unsafe { (self.api.drops)(self.queue.port) }
     }
 
-    #[inline]
-    fn is_started(&self) -> bool {
-        !matches!(&self.owner, Owner::Muslin(port) if !port.is_started())
+    /// What this queue has passed to the port's others.
+    pub fn handovers(&self) -> Handovers {
+        self.steering.as_ref().map(|steering| steering.handovers).unwrap_or_default()
     }
 
     /// Frees the last burst, and says how many frames the next one has.
     #[inline]
     fn next_burst(&mut self) -> usize {
-        let mut count = 0;
-        if self.is_started() {
-            let Burst { mbufs, views } = &mut self.received;
-            let (mbufs, views, spent) = (mbufs.as_mut_ptr(), views.as_mut_ptr(), self.spent as u16);
-            // SAFETY: the queue is started and ours, both arrays hold a burst, and the first
-            // `spent` mbufs are ours and no longer borrowed.
-            count = unsafe { (self.api.receive)(&self.queue, mbufs, views, spent) };
-            self.spent = 0;
+        let spent = core::mem::take(&mut self.spent);
+        let count = match &mut self.steering {
+            // SAFETY: the queue is ours, and the first `spent` mbufs are ours and not borrowed.
+            None => unsafe { self.received.receive(self.api, &self.queue, spent) },
+            Some(steering) => steering.next_burst(&mut self.received, spent),
+        };
+        if let (0, Owner::Muslin { port, empty_polls }) = (count, &mut self.owner) {
+            port.idle(empty_polls);
         }
-        if let (0, Owner::Muslin(port)) = (count, &mut self.owner) {
-            port.idle();
-        }
-        count.into()
+        count
     }
 
     /// Sends the mbufs in hand, all of which are full, and takes empty ones.
@@ -208,7 +263,7 @@ impl Nic for Dpdk {
     }
 
     fn link_up(&mut self) -> bool {
-        if let Owner::Muslin(port) = &mut self.owner {
+        if let Owner::Muslin { port, .. } = &self.owner {
             port.redial_if_due();
         }
         // SAFETY: the port is open while `self` lives.
@@ -231,8 +286,9 @@ impl Nic for Dpdk {
                     view.checksum_verified || self.kernel_peers && has_unfinished_checksum(bytes);
                 deliver(Frame { bytes, checksum_verified })
             };
-            match (verdict, &mut self.owner, NonNull::new(mbuf)) {
-                (Verdict::Foreign, Owner::Application(foreign), Some(mbuf)) => foreign(mbuf),
+            match (verdict, &mut self.steering, &mut self.owner, NonNull::new(mbuf)) {
+                (Verdict::Foreign, Some(steering), ..) => steering.redirect(Parcel(mbuf, view)),
+                (Verdict::Foreign, _, Owner::Application(foreign), Some(mbuf)) => foreign(mbuf),
                 _ => {
                     self.received.mbufs[self.spent] = mbuf;
                     self.spent += 1;
@@ -262,16 +318,26 @@ impl Nic for Dpdk {
             Checksum::Complete => 0,
             Checksum::Udp { ip_offset } => ip_offset,
         };
+        if let Some(steering) = &mut self.steering {
+            let Burst { mbufs, views } = &mut self.outgoing;
+            let view = View { checksum_verified: true, ..views[self.queued] };
+            let parcel = Parcel(mbufs[self.queued], view);
+            if parcel.frame().starts_with(&self.info.mac) {
+                self.held -= 1;
+                (mbufs[self.queued], views[self.queued]) = (mbufs[self.held], views[self.held]);
+                return steering.hand_over(parcel);
+            }
+        }
         self.queued += 1;
     }
 
     #[inline]
     fn flush(&mut self) -> bool {
-        if self.sent < self.queued && self.is_started() {
+        if self.sent < self.queued {
             let mbufs = self.outgoing.mbufs[self.sent..].as_mut_ptr();
             let views = self.outgoing.views[self.sent..].as_ptr();
             let count = (self.queued - self.sent) as u16;
-            // SAFETY: the queue is started and ours, as are these `count` mbufs, whose lengths
+            // SAFETY: the queue is ours, as are these `count` mbufs, whose lengths
             // `commit` checked. Those that the device takes are never touched again.
             self.sent += usize::from(unsafe { (self.api.send)(&self.queue, mbufs, views, count) });
         }

@@ -1,6 +1,7 @@
 //! A port that muslin opened, and so must keep running and close.
 
 use core::ptr;
+use core::sync::atomic::{AtomicBool, Ordering};
 use core::time::Duration;
 use std::ffi::CString;
 use std::io::ErrorKind;
@@ -8,6 +9,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::string::{String, ToString};
+use std::sync::Mutex;
 use std::time::Instant;
 use std::{format, fs};
 
@@ -26,15 +28,21 @@ const POLLS_PER_CLOCK_READ: u8 = 32;
 
 pub(super) struct Port {
     api: &'static Api,
+    /// The first of its queues.
     queue: Queue,
-    /// A stopped port must not be polled. Only a memif client without a server is stopped.
-    started: bool,
-    redial: Option<Redial>,
+    /// Only a memif client without a server is stopped.
+    stopped: AtomicBool,
+    /// Any queue that is idle may redial. None waits for the lock.
+    redial: Option<Mutex<Redial>>,
 }
+
+// SAFETY: the pool is tied to no thread, and the port is controlled only under the EAL's lock.
+unsafe impl Send for Port {}
+// SAFETY: likewise; a shared `Port` never uses the pool.
+unsafe impl Sync for Port {}
 
 /// memif's driver connects once, when it starts. To connect again, the port is restarted.
 struct Redial {
-    empty_polls: u8,
     next_look: Instant,
     /// Until then, a link that is down may yet come up.
     handshake_ends: Instant,
@@ -47,7 +55,7 @@ impl Port {
         let port = plug_in(api, device)?;
         let queue = Queue { pool: ptr::null_mut(), port, queue: 0, private_pool: true };
         // From here on, an error drops `this` and so unplugs the device.
-        let mut this = Self { api, queue, started: false, redial: None };
+        let mut this = Self { api, queue, stopped: AtomicBool::new(false), redial: None };
         {
             let _eal = Eal::lock();
             // SAFETY: the port was just plugged in, and is nobody else's.
@@ -56,40 +64,41 @@ impl Port {
         }
         if device.is_memif_client() {
             let now = Instant::now();
-            this.redial = Some(Redial { empty_polls: 0, next_look: now, handshake_ends: now });
+            this.redial = Some(Mutex::new(Redial { next_look: now, handshake_ends: now }));
             this.redial_if_due();
         } else {
             let _eal = Eal::lock();
             // SAFETY: the port is configured, and not yet polled.
             checked(api, || unsafe { (api.start)(port) }).map_err(refused("start"))?;
-            this.started = true;
         }
         Ok(this)
     }
 
-    pub(super) fn queue(&self) -> Queue {
-        self.queue
+    pub(super) fn queue(&self, queue: u16) -> Queue {
+        Queue { queue, ..self.queue }
     }
 
-    #[inline]
-    pub(super) fn is_started(&self) -> bool {
-        self.started
+    /// Asks the device to put datagrams for `udp_port` on `queue`, and says whether it will.
+    pub(super) fn steer(&self, queue: u16, udp_port: u16) -> bool {
+        let (_eal, mut ignored) = (Eal::lock(), Log::EMPTY);
+        // SAFETY: the port is open, and its driver checks the queue's number.
+        logged(self.api, &mut ignored, || unsafe { (self.api.steer)(&self.queue(queue), udp_port) })
     }
 
-    /// Notes a poll that found nothing.
+    /// Notes a poll that found nothing, in the queue's own count of them.
     #[inline]
-    pub(super) fn idle(&mut self) {
-        if let Some(redial) = &mut self.redial {
-            redial.empty_polls = (redial.empty_polls + 1) % POLLS_PER_CLOCK_READ;
-            if redial.empty_polls == 0 || !self.started {
+    pub(super) fn idle(&self, empty_polls: &mut u8) {
+        if self.redial.is_some() {
+            *empty_polls = (*empty_polls + 1) % POLLS_PER_CLOCK_READ;
+            if *empty_polls == 0 || self.stopped.load(Ordering::Relaxed) {
                 self.redial_if_due();
             }
         }
     }
 
     /// Connects a memif client that has no server, unless it tried a moment ago.
-    pub(super) fn redial_if_due(&mut self) {
-        let Some(redial) = &mut self.redial else { return };
+    pub(super) fn redial_if_due(&self) {
+        let Some(Ok(mut redial)) = self.redial.as_ref().map(Mutex::try_lock) else { return };
         let (api, port, now) = (self.api, self.queue.port, Instant::now());
         if now < redial.next_look {
             return;
@@ -100,9 +109,10 @@ impl Port {
             redial.handshake_ends = now;
         } else if now >= redial.handshake_ends {
             let (_eal, mut ignored) = (Eal::lock(), Log::EMPTY);
-            // SAFETY: the port is configured, and `&mut self` keeps bursts out.
-            self.started = logged(api, &mut ignored, || unsafe { (api.start)(port) }) == 0;
-            if self.started {
+            // SAFETY: the port is configured, and the shim keeps bursts out.
+            let started = logged(api, &mut ignored, || unsafe { (api.start)(port) }) == 0;
+            self.stopped.store(!started, Ordering::Relaxed);
+            if started {
                 redial.handshake_ends = now + HANDSHAKE_TIME;
             }
         }
@@ -112,7 +122,7 @@ impl Port {
 impl Drop for Port {
     fn drop(&mut self) {
         let (_eal, mut ignored) = (Eal::lock(), Log::EMPTY);
-        // SAFETY: the port and the pool are ours, and their one user has freed its mbufs.
+        // SAFETY: the port and the pool are ours, and every user of them has gone.
         logged(self.api, &mut ignored, || unsafe { (self.api.close)(&self.queue) });
     }
 }
