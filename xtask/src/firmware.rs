@@ -1,10 +1,10 @@
-//! `cargo xtask firmware`: builds the images, runs them under QEMU, and prints their sizes.
+//! `cargo xtask firmware`: builds the images, runs them under QEMU, and prints sizes and costs.
 
 use crate::setup;
 use crate::shell::Run;
 use crate::workspace;
 use anyhow::Result;
-use muslin_emulator::{Image, PACKAGES, TARGET, cargo};
+use muslin_emulator::{Budgets, Comparison, Image, PACKAGES, TARGETS, cargo};
 use std::process::Command;
 
 /// Cargo's arguments for the firmware tests alone, which need no DPDK.
@@ -20,15 +20,18 @@ pub struct Task {
 impl Task {
     pub fn run(self) -> Result<()> {
         setup::packages(&[setup::NETWORK, PACKAGES].concat())?;
-        setup::targets(&[TARGET])?;
+        setup::targets(TARGETS)?;
         let images = [Image::ApplianceVirtio.build()?, Image::ApplianceE1000.build()?];
         if !self.build_only {
             // Build first, so that compilers and build scripts run without privilege.
             workspace::command("cargo").args(TESTS).arg("--no-run").run()?;
             let mut tests = muslin_rig::privileged("cargo");
             tests.current_dir(workspace::root()).args(TESTS).args(["--", "--show-output"]).run()?;
+            println!("{}\n{}", Budgets::measure()?, Comparison::measure()?);
         }
-        println!("Sizes in bytes. Flash is text and data; RAM is data and bss, stack included.");
+        println!(
+            "The images, in bytes. Flash is text and data; RAM is data and bss, stack included."
+        );
         Command::new("size").args(images).run()
     }
 }

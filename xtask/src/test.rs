@@ -32,7 +32,7 @@ const SUITES: &[Suite] = &[
     Suite {
         name: "firmware",
         packages: muslin_emulator::PACKAGES,
-        targets: &[muslin_emulator::TARGET],
+        targets: muslin_emulator::TARGETS,
         selection: &["--test", "firmware"],
     },
     Suite {

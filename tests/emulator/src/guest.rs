@@ -1,8 +1,10 @@
 //! One emulated board, on a tap.
 
-use crate::Image;
+use crate::images::{Image, decode};
 use anyhow::{Context, Result, ensure};
 use muslin_rig::{Interface, Process, wait_until};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempPath};
 
@@ -48,23 +50,31 @@ impl Device {
 #[derive(Debug)]
 pub struct Guest {
     qemu: Process,
-    image: Image,
+    image: PathBuf,
     log: TempPath,
 }
 
 impl Guest {
     /// Starts `image` on a board whose `device` is plugged into `tap`.
     pub fn boot(image: Image, device: Device, tap: &Interface) -> Result<Self> {
+        let wire = format!("tap,id=wire,ifname={},script=no,downscript=no", tap.name());
+        let cores = if image == Image::TwoCores { "2" } else { "1" };
+        let board = [&["-smp", cores, "-netdev", &wire], &device.arguments()[..]].concat();
+        Self::start(tap.namespace().command("sh"), image.build()?, &board)
+    }
+
+    /// Starts `image` with no network, on a board whose `minstret` counts instructions.
+    pub(crate) fn counting(image: &Path) -> Result<Self> {
+        Self::start(Command::new("sh"), image.into(), &["-icount", "shift=0"])
+    }
+
+    fn start(mut shell: Command, image: PathBuf, board: &[&str]) -> Result<Self> {
         let log = NamedTempFile::new()?.into_temp_path();
         // The log is binary, and a `Process` keeps only text.
-        let mut qemu = tap.namespace().command("sh");
-        qemu.args(["-c", r#"exec "$@" >"$0""#]).arg(&log);
-        qemu.args(["qemu-system-riscv32", "-M", "virt", "-bios", "none", "-semihosting"]);
-        qemu.args(["-display", "none", "-kernel"]).arg(image.build()?);
-        qemu.arg("-netdev")
-            .arg(format!("tap,id=wire,ifname={},script=no,downscript=no", tap.name()));
-        qemu.args(device.arguments());
-        Ok(Self { qemu: Process::spawn(qemu)?, image, log })
+        shell.args(["-c", r#"exec "$@" >"$0""#]).arg(&log);
+        shell.args(["qemu-system-riscv32", "-M", "virt", "-bios", "none", "-semihosting"]);
+        shell.args(["-display", "none", "-kernel"]).arg(&image).args(board);
+        Ok(Self { qemu: Process::spawn(shell)?, image, log })
     }
 
     /// The QEMU process.
@@ -74,7 +84,7 @@ impl Guest {
 
     /// What the image has logged so far, decoded.
     pub fn log(&self) -> Result<String> {
-        self.image.decode(&self.log)
+        decode(&self.image, &self.log)
     }
 
     /// Waits until the image has logged `text`; fails if it exits first.
@@ -91,7 +101,7 @@ impl Guest {
     /// Waits for the image to exit, and returns its log. Any status but 0 is an error.
     pub fn finish(self, limit: Duration) -> Result<String> {
         let exit = self.qemu.finish(limit);
-        let log = self.image.decode(&self.log)?;
+        let log = decode(&self.image, &self.log)?;
         exit.with_context(|| format!("the image failed, having logged:\n{log}"))?;
         Ok(log)
     }

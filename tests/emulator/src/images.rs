@@ -1,13 +1,11 @@
 //! Building the images, and decoding their logs.
 
 use crate::TARGET;
-use anyhow::{Result, anyhow, ensure};
-use muslin_rig::Process;
+use anyhow::{Context, Result, anyhow, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 /// A program for the board.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,16 +16,20 @@ pub enum Image {
     ApplianceE1000,
     /// The drivers' conformance test, on any device.
     Conformance,
+    /// Two cores that share one endpoint.
+    TwoCores,
 }
 
 impl Image {
-    const ALL: [Self; 3] = [Self::ApplianceVirtio, Self::ApplianceE1000, Self::Conformance];
+    const ALL: [Self; 4] =
+        [Self::ApplianceVirtio, Self::ApplianceE1000, Self::Conformance, Self::TwoCores];
 
     fn name(self) -> &'static str {
         match self {
             Self::ApplianceVirtio => "appliance-virtio",
             Self::ApplianceE1000 => "appliance-e1000",
             Self::Conformance => "conformance",
+            Self::TwoCores => "two-cores",
         }
     }
 
@@ -40,14 +42,33 @@ impl Image {
         static BUILT: LazyLock<Result<()>> = LazyLock::new(build_all);
         BUILT.as_ref().map(|()| self.path()).map_err(|error| anyhow!("{error:#}"))
     }
+}
 
-    /// The text of the `log` that the image wrote.
-    pub(crate) fn decode(self, log: &Path) -> Result<String> {
-        let mut decoder = cargo("run");
-        decoder.args(["--quiet", "--package=logs", "--target=host-tuple", "--"]);
-        decoder.arg(self.build()?).arg(log);
-        Ok(Process::spawn(decoder)?.finish(Duration::from_secs(300))?.stdout)
-    }
+/// The text of the `log` that `image` wrote.
+pub(crate) fn decode(image: &Path, log: &Path) -> Result<String> {
+    // Not `cargo run`, which would wait for every other build.
+    static DECODER: LazyLock<Result<()>> = LazyLock::new(|| {
+        output(cargo("build").args(["--package=logs", "--target=host-tuple"])).map(drop)
+    });
+    DECODER.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+    let host = output(Command::new("rustc").args(["--print", "host-tuple"]))?;
+    output(Command::new(built(host.trim(), "debug", "logs")).arg(image).arg(log))
+}
+
+/// Runs a tool to its end, and returns what it printed.
+pub(crate) fn output(tool: &mut Command) -> Result<String> {
+    let output = tool.output().with_context(|| format!("cannot run {tool:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{tool:?} failed:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Where cargo leaves a program.
+pub(crate) fn built(target: &str, profile: &str, program: &str) -> PathBuf {
+    products().join("build").join(target).join(profile).join(program)
 }
 
 fn checkout() -> &'static Path {
@@ -67,17 +88,12 @@ pub fn cargo(subcommand: &str) -> Command {
 }
 
 fn build_all() -> Result<()> {
-    let run = |cargo: &mut Command| {
-        ensure!(cargo.status()?.success(), "cannot build the firmware: {cargo:?} failed");
-        Ok(())
-    };
-    run(cargo("build").args(["--release", "--target", TARGET]))?;
+    output(cargo("build").args(["--release", "--target", TARGET]))?;
     for image in Image::ALL {
-        let built = products().join("build").join(TARGET).join("release").join(image.name());
         // By renaming, so that a QEMU that is starting never reads half a file.
         let copy = tempfile::NamedTempFile::new_in(products())?.into_temp_path();
-        fs::copy(built, &copy)?;
+        fs::copy(built(TARGET, "release", image.name()), &copy)?;
         copy.persist(image.path())?;
     }
-    run(cargo("build").args(["--package=logs", "--target=host-tuple"]))
+    Ok(())
 }

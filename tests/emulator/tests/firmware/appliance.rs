@@ -1,8 +1,7 @@
 //! The reference appliance, as a host on its network sees it.
 
-use crate::PATIENCE;
 use anyhow::{Result, ensure};
-use muslin_emulator::{Device, Guest, Image};
+use muslin_emulator::{Device, Guest, Image, PATIENCE};
 use muslin_rig::{Namespace, wait_until};
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};

@@ -1,8 +1,7 @@
 //! The bare-metal drivers on QEMU's devices.
 
-use crate::PATIENCE;
 use anyhow::Result;
-use muslin_emulator::{Device, Guest, Image, cargo};
+use muslin_emulator::{Device, Guest, Image, PATIENCE, cargo};
 use muslin_rig::Namespace;
 
 /// Runs the conformance image, whose frames a bridge sends straight back, and returns its log.

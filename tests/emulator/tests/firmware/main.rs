@@ -1,9 +1,8 @@
-//! The firmware images, under QEMU.
+//! The firmware images, under QEMU. Those tests that need the `muslin` command or the libfabric
+//! provider are in their packages, under the same name.
 
 mod appliance;
+mod budgets;
+mod commands;
 mod drivers;
-
-use std::time::Duration;
-
-/// The limit on steps that take seconds on an idle machine.
-const PATIENCE: Duration = Duration::from_secs(120);
+mod two_cores;

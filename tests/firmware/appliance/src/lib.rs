@@ -1,17 +1,23 @@
 //! The reference appliance: one loop that serves every protocol on one port, and sleeps when idle.
 #![no_std]
 
+mod benchmark;
+mod commands;
 mod echo;
+mod telemetry;
 
 use core::net::Ipv4Addr;
 use core::time::Duration;
 
 use board::Port;
-use muslin_core::Address;
-use muslin_core::link::{Ethernet, EthernetConfig, KeepForeign, Link};
+use muslin_core::link::{Ethernet, EthernetConfig, KeepForeign};
+use muslin_core::{Address, Config, Seed, Static, static_tables};
+use muslin_perf::Block;
 use static_cell::ConstStaticCell;
 
+use self::commands::Commands;
 use self::echo::Echo;
+use self::telemetry::Telemetry;
 
 /// The longest IP packet.
 pub const MTU: usize = 1500;
@@ -22,43 +28,79 @@ const IP: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 const NETWORK: EthernetConfig =
     EthernetConfig::new(Address::v4(IP.octets(), Address::DEFAULT_PORT));
 
+/// This board has memory to spare, so it keeps a whole device ring in flight, and fetches as much
+/// atomically as a host does. [`Config::FIRMWARE`] alone does the same jobs in 24 KiB.
+const CONFIG: Config = Config {
+    peers: 16,
+    transmits: SLOTS,
+    events: 4 * SLOTS,
+    early: SLOTS,
+    services: SLOTS,
+    packets: 2 * SLOTS,
+    chunks: 64,
+    reorder_bytes: SLOTS * MTU,
+    max_copy: 4096,
+    ..Config::FIRMWARE
+};
+
 /// How long to sleep with nothing due, which is also how stale the logged carrier can be.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
-/// How long to sleep while the device is too full to send, since it does not say when that ends.
-const BUSY_SLEEP: Duration = Duration::from_micros(100);
 
+type Endpoint<L> = muslin_core::Endpoint<L, Static<Block>>;
+type Tables = static_tables!(Block, CONFIG);
+
+static TABLES: ConstStaticCell<Tables> = ConstStaticCell::new(Tables::new());
 /// Frames on their way to the TCP stack: a few full windows of them.
 static FOREIGN: ConstStaticCell<[u8; 32 << 10]> = ConstStaticCell::new([0; _]);
 
-/// Serves the network on `port` for ever. `seed` must be secret, and new at every boot.
-pub fn run(port: impl Port, seed: [u8; 32]) -> ! {
+/// Serves the network on `port` for ever. The seeds are the [`Board`](board::Board)'s.
+pub fn run(port: impl Port, seed: Seed, public_seed: u64) -> ! {
     let mac = port.info().mac;
     let port = KeepForeign::new(port, FOREIGN.take());
     let mut link = defmt::expect!(Ethernet::new(port, NETWORK), "cannot use these addresses");
-    // smoltcp's generator is not secret, so nothing else may use these bytes.
-    let [.., a, b, c, d, e, f, g, h] = seed;
-    let mut echo =
-        Echo::new(link.nic_mut(), IP, NETWORK.prefix, u64::from_le_bytes([a, b, c, d, e, f, g, h]));
+    let mut echo = Echo::new(link.nic_mut(), IP, NETWORK.prefix, public_seed);
+    let endpoint = &mut or_halt(Endpoint::new(link, &CONFIG, TABLES.take().tables(), seed));
+    let telemetry = or_halt(Telemetry::open(endpoint));
+    let mut commands = Commands::new();
+    let mut perf = benchmark::server();
     defmt::info!("serving at {}/{}, MAC address {:02x}", IP, NETWORK.prefix, mac);
 
     let mut carrier = false;
     loop {
         let now = board::now();
-        let taken = link.receive(now, |path, datagram| {
-            defmt::debug!("{} bytes from {}", datagram.len(), path.address);
-        });
-        let echo_delay = echo.poll(now, link.nic_mut());
-        let flushed = link.flush();
-        if taken > 0 {
+        let arrived = endpoint.poll(now);
+        while let Some(event) = endpoint.next_peer_event() {
+            perf.notice(endpoint, event);
+        }
+        while let Some(completion) = endpoint.next_completion() {
+            if let Some(completion) = perf.offer(endpoint, completion) {
+                commands.take(endpoint, &telemetry, completion, now);
+            }
+        }
+        commands.advance(endpoint);
+        while let Some(event) = perf.advance(endpoint) {
+            benchmark::log(event);
+        }
+        let echo_delay = echo.poll(now, endpoint.link_mut().nic_mut());
+        if arrived || endpoint.has_completion() {
             continue;
         }
 
-        let (_, port) = link.nic_mut().split();
+        let longest = echo_delay.map_or(LONGEST_SLEEP, |delay| delay.min(LONGEST_SLEEP));
+        let due = endpoint.deadline().min(now + longest);
+        let (_, port) = endpoint.link_mut().nic_mut().split();
         if carrier != port.link_up() {
             carrier = !carrier;
             defmt::info!("link {=str}", if carrier { "up" } else { "down" });
         }
-        let longest = if flushed { LONGEST_SLEEP } else { BUSY_SLEEP };
-        board::sleep_until(now + echo_delay.map_or(longest, |delay| delay.min(longest)), port);
+        // The device does not say when it has room again, so what it holds back is not slept on.
+        if port.flush() {
+            board::sleep_until(due, port);
+        }
     }
+}
+
+/// For steps that fail only if the appliance's own constants are wrong.
+fn or_halt<T>(outcome: Result<T, impl core::fmt::Display>) -> T {
+    outcome.unwrap_or_else(|error| defmt::panic!("{}", defmt::Display2Format(&error)))
 }

@@ -3,16 +3,17 @@
 use core::time::Duration;
 
 use muslin_core::Instant;
+use riscv::register::{mhartid, mie};
 use volatile::VolatilePtr;
 
 use crate::map::{self, NANOS_PER_TICK};
 
 defmt::timestamp!("{=u64:us}", now().as_nanos() / 1000);
 
-/// The low and high words of the counter and of the alarm.
+/// The low and high words of the counter and of this core's alarm.
 fn registers() -> [[VolatilePtr<'static, u32>; 2]; 2] {
     // SAFETY: each is a pair of timer registers.
-    [map::TIME, map::TIME_COMPARE]
+    [map::TIME, map::TIME_COMPARE + 8 * mhartid::read()]
         .map(|low| unsafe { [map::register(low), map::register(low + 4)] })
 }
 
@@ -33,9 +34,12 @@ pub(crate) fn set_alarm(due: Instant) {
     low.write(u32::MAX);
     high.write((ticks >> 32) as u32);
     low.write(ticks as u32);
+    // SAFETY: `mstatus.MIE` stays clear, so it ends a `wfi` but interrupts no code.
+    unsafe { mie::set_mtimer() };
 }
 
-pub(crate) fn delay_micros(micros: u32) {
+/// Stops this core for a while.
+pub fn delay_micros(micros: u32) {
     let due = now() + Duration::from_micros(micros.into());
     set_alarm(due);
     while now() < due {

@@ -6,6 +6,7 @@
 mod clock;
 mod map;
 mod network;
+mod second_core;
 mod sleep;
 
 use core::panic::PanicInfo;
@@ -13,16 +14,20 @@ use core::ptr;
 
 use defmt_semihosting as _;
 use fdt::Fdt;
+use muslin_core::Seed;
 
-pub use clock::now;
-pub use network::{CoherentDma, Devices, Port};
+pub use clock::{delay_micros, now};
+pub use network::{CoherentDma, Devices, Port, Virtio};
+pub use second_core::start_second_core;
 pub use semihosting::process::exit;
 pub use sleep::sleep_until;
 
 /// What the board gives an image at start-up.
 pub struct Board {
-    /// Secret, and different at every boot.
-    pub seed: [u8; 32],
+    /// What an endpoint is made with: secret, and different at every boot.
+    pub seed: Seed,
+    /// As random, and apart from it, for generators that keep no secret, such as smoltcp's.
+    pub public_seed: u64,
     /// The network devices.
     pub devices: Devices,
 }
@@ -39,12 +44,14 @@ impl Board {
         let tree = unsafe { Fdt::from_ptr(ptr::with_exposed_provenance(device_tree)) };
         // QEMU fills this from the host's generator. To go on with a fixed seed would make keys
         // guessable, and a restart invisible to peers.
-        let seed = tree.ok().and_then(|tree| {
-            tree.find_node("/chosen")?.property("rng-seed")?.value.first_chunk().copied()
+        let seeds = tree.ok().and_then(|tree| {
+            let entropy = tree.find_node("/chosen")?.property("rng-seed")?.value;
+            let (secret, rest) = entropy.split_first_chunk()?;
+            Some((Seed::from_entropy(*secret), u64::from_ne_bytes(*rest.first_chunk()?)))
         });
-        let seed =
-            defmt::expect!(seed, "the device tree has no /chosen/rng-seed; use QEMU 7.1 or later");
-        Self { seed, devices: Devices(()) }
+        let (seed, public_seed) =
+            defmt::expect!(seeds, "the device tree has no /chosen/rng-seed; use QEMU 7.1 or later");
+        Self { seed, public_seed, devices: Devices(()) }
     }
 }
 

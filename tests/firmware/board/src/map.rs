@@ -7,7 +7,9 @@ use volatile::VolatilePtr;
 
 /// The 64-bit counter of the core-local interruptor.
 pub const TIME: usize = 0x0200_bff8;
-/// The count at which core 0's timer interrupt is raised.
+/// A word for each core, which raises its software interrupt.
+pub const SOFTWARE_INTERRUPT: usize = 0x0200_0000;
+/// Two words for each core: the count at which its timer interrupt is raised.
 pub const TIME_COMPARE: usize = 0x0200_4000;
 pub const NANOS_PER_TICK: u64 = 100;
 

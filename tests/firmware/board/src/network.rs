@@ -39,7 +39,8 @@ pub trait Port: Nic {
     fn acknowledge_interrupt(&mut self);
 }
 
-type Virtio<'a, const SLOTS: usize, const BYTES: usize> =
+/// The board's virtio network device.
+pub type Virtio<'a, const SLOTS: usize, const BYTES: usize = 2048> =
     VirtioNet<MmioTransport<'a>, CoherentDma, SLOTS, BYTES>;
 
 impl<const SLOTS: usize, const BYTES: usize> Port for Virtio<'_, SLOTS, BYTES> {

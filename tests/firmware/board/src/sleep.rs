@@ -25,11 +25,8 @@ pub(crate) fn enable_wakeups() {
         plic(ENABLES + 4 * (source / 32)).update(|enabled| enabled | 1 << (source % 32));
     }
     plic(THRESHOLD).write(0);
-    // SAFETY: `mstatus.MIE` stays clear, so neither can interrupt any code.
-    unsafe {
-        mie::set_mtimer();
-        mie::set_mext();
-    }
+    // SAFETY: `mstatus.MIE` stays clear, so it cannot interrupt any code.
+    unsafe { mie::set_mext() };
 }
 
 /// Stops the core until `due`, or until `port` has received something since the last call.

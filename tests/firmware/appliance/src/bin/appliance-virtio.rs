@@ -14,7 +14,7 @@ static BUFFERS: ConstStaticCell<Buffers<SLOTS>> = ConstStaticCell::new(Buffers::
 #[riscv_rt::entry]
 fn main(_core: usize, device_tree: usize) -> ! {
     // SAFETY: this is the entry point, and that is its second argument.
-    let Board { seed, mut devices } = unsafe { Board::start(device_tree) };
+    let Board { seed, public_seed, mut devices } = unsafe { Board::start(device_tree) };
     let port = devices.virtio(RINGS.take(), BUFFERS.take(), MTU);
-    appliance::run(defmt::expect!(port, "cannot open a virtio network device"), seed)
+    appliance::run(defmt::expect!(port, "cannot open a virtio network device"), seed, public_seed)
 }
