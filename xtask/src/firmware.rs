@@ -2,13 +2,9 @@
 
 use crate::setup;
 use crate::shell::Run;
-use crate::workspace;
 use anyhow::Result;
 use muslin_emulator::{Budgets, Comparison, Image, PACKAGES, TARGETS, cargo};
 use std::process::Command;
-
-/// Cargo's arguments for the firmware tests alone, which need no DPDK.
-const TESTS: [&str; 3] = ["test", "--package=muslin-emulator", "--test=firmware"];
 
 #[derive(clap::Args)]
 pub struct Task {
@@ -19,14 +15,11 @@ pub struct Task {
 
 impl Task {
     pub fn run(self) -> Result<()> {
-        setup::packages(&[setup::NETWORK, PACKAGES].concat())?;
+        setup::packages(PACKAGES)?;
         setup::targets(TARGETS)?;
         let images = [Image::ApplianceVirtio.build()?, Image::ApplianceE1000.build()?];
         if !self.build_only {
-            // Build first, so that compilers and build scripts run without privilege.
-            workspace::command("cargo").args(TESTS).arg("--no-run").run()?;
-            let mut tests = muslin_rig::privileged("cargo");
-            tests.current_dir(workspace::root()).args(TESTS).args(["--", "--show-output"]).run()?;
+            crate::test::Task::showing_output("firmware").run()?;
             println!("{}\n{}", Budgets::measure()?, Comparison::measure()?);
         }
         println!(

@@ -65,6 +65,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// Runs `suite`, and shows what its tests print.
+    pub fn showing_output(suite: &str) -> Self {
+        Self { suite: Some(suite.into()), arguments: vec!["--show-output".into()] }
+    }
+
     pub fn run(self) -> Result<()> {
         let workspace = Workspace::load()?;
         let name = self.suite.map(|name| name.trim().to_lowercase());

@@ -29,13 +29,13 @@ struct node {
     char name[64];
 };
 
-static inline struct node node_open(void)
+static inline struct node node_open_at(const char *ip)
 {
     struct node node = {0};
     struct fi_info *hints = fi_allocinfo(), *info;
     hints->caps = FI_MSG | FI_MULTI_RECV | FI_RMA | FI_ATOMIC;
     hints->fabric_attr->prov_name = strdup("muslin");
-    TRY(fi_getinfo(FI_VERSION(1, 17), "127.0.0.1", NULL, FI_SOURCE, hints, &info));
+    TRY(fi_getinfo(FI_VERSION(1, 17), ip, NULL, FI_SOURCE, hints, &info));
 
     struct fi_av_attr av = {.type = FI_AV_TABLE};
     struct fi_cq_attr cq = {.format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_UNSPEC};
@@ -51,6 +51,11 @@ static inline struct node node_open(void)
     fi_freeinfo(hints);
     fi_freeinfo(info);
     return node;
+}
+
+static inline struct node node_open(void)
+{
+    return node_open_at("127.0.0.1");
 }
 
 static inline fi_addr_t node_add(struct node *node, const char *name)

@@ -26,5 +26,11 @@ pub const CORTEX_M4: &str = "thumbv7em-none-eabihf";
 pub const TARGETS: &[&str] = &[TARGET, CORTEX_M4, "aarch64-unknown-none", "x86_64-unknown-none"];
 
 /// The Debian packages of the tools that build, run and exercise the images.
-pub const PACKAGES: &[&str] =
-    &["qemu-system-misc", "ipxe-qemu", "iputils-ping", "binutils", "binutils-arm-none-eabi"];
+pub const PACKAGES: &[&str] = &[
+    "qemu-system-misc",
+    "ipxe-qemu",
+    "iputils-ping",
+    "binutils",
+    "binutils-arm-none-eabi",
+    "libfabric-dev",
+];
