@@ -129,6 +129,11 @@ impl<S: Storage> Operations<S> {
 
     fn release_if_done(&mut self, id: OpId) -> Checked {
         let op = self.slots.at(id)?;
-        if op.stage == Stage::Retired && op.counterpart == 0 { self.finish(id) } else { Ok(()) }
+        if op.stage != Stage::Retired || op.counterpart != 0 {
+            return Ok(());
+        }
+        // Not `finish`, which leads here: firmware bounds its stack by having no recursion.
+        self.unbind(id)?;
+        self.ledger.conclude(&mut self.slots, &mut self.chunks, id)
     }
 }

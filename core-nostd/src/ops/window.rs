@@ -4,6 +4,7 @@ use core::num::NonZeroU32;
 
 use super::op::Op;
 use super::{Key, Operations};
+use crate::capabilities::LAYOUTS;
 use crate::element::{ByteOrder, Description, Layout};
 use crate::fault::Checked;
 use crate::secret::Secret;
@@ -80,7 +81,7 @@ impl WindowOptions {
         Description {
             size: size as u64,
             unit: self.unit_bytes(),
-            layout: self.layout.clone(),
+            layout: self.layout.as_ref().filter(|_| LAYOUTS).cloned(),
             order,
             readable,
             writable,

@@ -188,7 +188,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn count(&mut self, outcome: Checked) {
         match outcome {
             Ok(()) => {}
