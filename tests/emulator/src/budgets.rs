@@ -34,9 +34,9 @@ impl Footprint {
     }
 }
 
-/// The core with more and more of its features.
+/// The core with no feature, and then with more and more.
 #[derive(Debug)]
-pub struct Budgets(pub [Footprint; 5]);
+pub struct Budgets(pub Vec<Footprint>);
 
 impl Budgets {
     /// The most bytes of flash, with no feature.
@@ -51,25 +51,24 @@ impl Budgets {
     /// The one that every panic calls.
     pub const PANIC: &str = "budget::panicked";
     /// Every feature that bare metal can have.
-    pub const ALL_FEATURES: &str = "atomics,defmt,keyed,layouts";
+    pub const ALL_FEATURES: &str = "atomics,defmt,keyed,layouts,probing";
 
     /// Links and measures each.
     pub fn measure() -> Result<Self> {
-        let [a, b, c, d, e] =
-            ["", "atomics", "layouts", "atomics,defmt,layouts", Self::ALL_FEATURES]
-                .map(Footprint::measure);
-        Ok(Self([a?, b?, c?, d?, e?]))
+        let unkeyed = "atomics,defmt,layouts,probing";
+        let sets = ["", "probing", "atomics", "layouts", unkeyed, Self::ALL_FEATURES];
+        sets.into_iter().map(Footprint::measure).collect::<Result<_>>().map(Self)
     }
 }
 
 impl fmt::Display for Budgets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self([bare, ..]) = self;
+        let bare = &self.0[0];
         writeln!(f, "The core on a Cortex-M4, in bytes")?;
-        writeln!(f, "{:28} flash    added      RAM    stack   panics", "features")?;
+        writeln!(f, "{:38} flash    added      RAM    stack   panics", "features")?;
         writeln!(
             f,
-            "{:25}{:9}{:18}{:9}     none",
+            "{:35}{:9}{:18}{:9}     none",
             "(budget)",
             Self::FLASH,
             Self::RAM,
@@ -79,7 +78,7 @@ impl fmt::Display for Budgets {
             let name = if features.is_empty() { "none" } else { features };
             let (added, stack) = (flash.saturating_sub(bare.flash), deepest.stack());
             let panics = if panic.is_some() { "some" } else { "none" };
-            writeln!(f, "{name:27}{flash:7}{added:9}{ram:9}{stack:9}{panics:>9}")?;
+            writeln!(f, "{name:37}{flash:7}{added:9}{ram:9}{stack:9}{panics:>9}")?;
         }
         write!(f, "\nThe deepest calls of a poll, with no feature\n{}", bare.deepest)
     }

@@ -6,7 +6,7 @@ use muslin_emulator::{Budgets, CORTEX_M4, Comparison, Linked, TARGETS};
 #[test]
 fn the_core_keeps_to_its_budgets_and_links_no_panic() -> Result<()> {
     let budgets = Budgets::measure()?;
-    let Budgets([bare, ..]) = &budgets;
+    let bare = &budgets.0[0];
     assert!(bare.flash <= Budgets::FLASH, "too much flash\n{budgets}");
     // The ciphers of `keyed` do not fit these budgets, and bring their libraries' bounds checks.
     for footprint in budgets.0.iter().filter(|it| !it.features.contains("keyed")) {

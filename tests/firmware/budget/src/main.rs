@@ -7,7 +7,7 @@
 
 use core::hint::black_box;
 
-use muslin_core::link::{Checksum, Ethernet, Frame, Nic, NicInfo, Verdict};
+use muslin_core::link::{Checksum, Ethernet, EthernetConfig, Frame, Nic, NicInfo, Verdict};
 use muslin_core::{Config, Instant, Seed, Static, static_tables};
 use static_cell::{ConstStaticCell, StaticCell};
 
@@ -70,7 +70,7 @@ fn canary(bytes: &[u8]) {
 
 #[inline(never)]
 fn start() -> Option<&'static mut Endpoint> {
-    let link = Ethernet::new(AnyNic, any()).ok()?;
+    let link = Ethernet::new(AnyNic, EthernetConfig::new(any())).ok()?;
     let tables = TABLES.try_take()?.tables();
     let config = Config { key: any(), ..Config::FIRMWARE };
     let endpoint = Endpoint::new(link, &config, tables, Seed::from_entropy(any())).ok()?;
@@ -112,15 +112,19 @@ extern "C" fn _start() {
         receive(_, Buffer, Options);
         receive_multi(_, Buffer, _, _);
         view(_);
-        peek(_);
-        claim(_);
-        receive_claimed(_, Buffer, Options);
-        discard(_);
 
         open_window(Buffer, _);
         close_window(_);
         window_mut(_);
         post_access(_, _, _, _);
+    }
+    if cfg!(feature = "probing") {
+        call! { endpoint:
+            peek(_);
+            claim(_);
+            receive_claimed(_, Buffer, Options);
+            discard(_);
+        }
     }
 }
 
