@@ -3,7 +3,7 @@
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use muslin_core::MAX_PARTS;
+use muslin_core::{MAX_PARTS, ReadOnly};
 use muslin_hosted::{Buffer, SharedMemory, Vector};
 
 use crate::abi::{Array, Ioc, Iovec};
@@ -36,17 +36,11 @@ impl Span {
         ensure(len <= isize::MAX as usize, Errno::MSGSIZE).map(|()| Self { start, len })
     }
 
-    /// Its bytes, to be copied within the call that passed them.
+    /// Its bytes, for one copy.
     #[inline]
     pub fn as_slice(&self) -> &[u8] {
-        // SAFETY: they are valid by `new`, and C leaves a transmit's bytes alone during the call.
+        // SAFETY: they are valid by `new`, and C leaves a transmit's bytes alone until it ends.
         unsafe { slice::from_raw_parts(self.start, self.len) }
-    }
-
-    /// Where `offset` is, and how many of `len` bytes from there are inside.
-    #[inline]
-    fn clip(&self, offset: usize, len: usize) -> (*mut u8, usize) {
-        (self.start.wrapping_add(offset), len.min(self.len.saturating_sub(offset)))
     }
 
     /// As a window's memory, which the application's threads load, store and update meanwhile.
@@ -72,16 +66,14 @@ impl Buffer for Span {
 
     #[inline]
     fn read(&self, offset: usize, out: &mut [u8]) {
-        let (from, len) = self.clip(offset, out.len());
-        // SAFETY: `clip` keeps to the span, and `out` is not C's memory.
-        unsafe { ptr::copy_nonoverlapping(from, out.as_mut_ptr(), len) };
+        ReadOnly(self.as_slice()).read(offset, out);
     }
 
     #[inline]
     fn write(&mut self, offset: usize, bytes: &[u8]) {
-        let (to, len) = self.clip(offset, bytes.len());
-        // SAFETY: `clip` keeps to the span, and `bytes` is not C's memory.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to, len) };
+        // SAFETY: they are valid by `new`, C leaves them alone while an operation may store into
+        // them, and the slice ends with this call.
+        unsafe { slice::from_raw_parts_mut(self.start, self.len) }.write(offset, bytes);
     }
 }
 

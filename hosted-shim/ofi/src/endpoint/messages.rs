@@ -39,12 +39,15 @@ struct Wanted {
 impl Endpoint {
     #[inline(always)]
     fn send(&self, memory: impl Parts, to: u64, tag: Option<u64>, manner: Manner) -> Result {
-        self.post(|port| {
-            let peer = port.state.peer(to)?;
-            let (source, options) = manner.source(port.state, &memory)?;
-            let answer = port.core.post_send(peer, tag, source, options);
-            port.posted(answer)
-        })
+        self.post(
+            #[inline(always)]
+            |port| {
+                let peer = port.state.peer(to)?;
+                let (source, options) = manner.source(port.state, &memory)?;
+                let answer = port.core.post_send(peer, tag, source, options);
+                port.posted(answer)
+            },
+        )
     }
 
     #[inline(always)]
@@ -57,23 +60,26 @@ impl Endpoint {
 
     #[inline(always)]
     fn receive(&self, memory: impl Parts, wanted: Wanted, manner: Manner) -> Result {
-        self.post(|port| {
-            let selector = self.selector(port, wanted)?;
-            let answer = if manner.has(FI_MULTI_RECV) {
-                let span = required(memory.single())?;
-                let buffer = if manner.is_quiet() {
-                    port.state.scatter(&[span], &[], true)
+        self.post(
+            #[inline(always)]
+            |port| {
+                let selector = self.selector(port, wanted)?;
+                let answer = if manner.has(FI_MULTI_RECV) {
+                    let span = required(memory.single())?;
+                    let buffer = if manner.is_quiet() {
+                        port.state.scatter(&[span], &[], true)
+                    } else {
+                        Memory::Span(span)
+                    };
+                    let min_free = self.min_multi_recv.load(Ordering::Relaxed);
+                    port.core.receive_multi(selector, buffer, min_free, manner.context as u64)
                 } else {
-                    Memory::Span(span)
+                    let (buffer, options) = manner.buffer(port.state, &memory);
+                    port.core.receive(selector, buffer, options)
                 };
-                let min_free = self.min_multi_recv.load(Ordering::Relaxed);
-                port.core.receive_multi(selector, buffer, min_free, manner.context as u64)
-            } else {
-                let (buffer, options) = manner.buffer(port.state, &memory);
-                port.core.receive(selector, buffer, options)
-            };
-            port.posted(answer)
-        })
+                port.posted(answer)
+            },
+        )
     }
 
     /// The receives that bring their own flags.

@@ -71,7 +71,7 @@ impl Manner {
     }
 
     /// `memory` as a buffer that the operation keeps until it ends.
-    #[inline]
+    #[inline(always)]
     pub fn buffer(self, state: &mut State, memory: &impl Parts) -> (Memory, Options) {
         match memory.single() {
             Some(span) => (Memory::Span(span), self.options()),
@@ -80,7 +80,7 @@ impl Manner {
     }
 
     /// `memory` as what a transmit sends, which `FI_INJECT` copies.
-    #[inline]
+    #[inline(always)]
     pub fn source<'a>(
         self,
         state: &mut State,
@@ -134,12 +134,17 @@ impl Endpoint {
 
     /// Runs `post` under the lock. A refusal polls, which sends what `FI_MORE` held back and makes
     /// room for the caller's next try.
+    ///
+    /// All of this is inlined into each entry, where most of the flags are constants.
     #[inline(always)]
     pub fn post(&self, post: impl FnOnce(&mut Locked<'_>) -> Result) -> Result {
-        let (posted, idle) = self.port()?.with(|port| {
-            let posted = post(port);
-            (posted, posted.is_err() && port.catch_up())
-        });
+        let (posted, idle) = self.port()?.with(
+            #[inline(always)]
+            |port| {
+                let posted = post(port);
+                (posted, posted.is_err() && port.catch_up())
+            },
+        );
         relax(idle);
         posted
     }

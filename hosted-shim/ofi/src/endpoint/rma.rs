@@ -48,13 +48,16 @@ impl Endpoint {
             access,
             Access::Atomic(..) | Access::Accumulate(..) | Access::GetAccumulate(..)
         );
-        self.post(|port| {
-            let target = remote.target(port.state)?;
-            let (source, options) = manner.source(port.state, &memory)?;
-            let answer = port.core.post_access(target, access, source, options);
-            port.state.entries.atomics_posted += u64::from(is_atomic && answer.is_ok());
-            port.posted(answer)
-        })
+        self.post(
+            #[inline(always)]
+            |port| {
+                let target = remote.target(port.state)?;
+                let (source, options) = manner.source(port.state, &memory)?;
+                let answer = port.core.post_access(target, access, source, options);
+                port.state.entries.atomics_posted += u64::from(is_atomic && answer.is_ok());
+                port.posted(answer)
+            },
+        )
     }
 
     fn access_flagged(

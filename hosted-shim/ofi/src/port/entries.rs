@@ -100,11 +100,19 @@ impl Entries {
         Some(self.queue(self.routes[side as usize]?))
     }
 
-    #[inline]
-    fn push(&mut self, side: Side, fields: CqEntry, source: u64, problem: Option<Problem>) {
+    #[inline(always)]
+    fn push(&mut self, side: Side, fields: CqEntry, source: u64) {
         if let Some(queue) = self.routed(side) {
-            queue.entries.push_back(Entry { fields, source, failed: problem.is_some() });
-            queue.problems.extend(problem);
+            queue.entries.push_back(Entry { fields, source, failed: false });
+            queue.pushed += 1;
+        }
+    }
+
+    #[cold]
+    fn push_error(&mut self, side: Side, fields: CqEntry, source: u64, problem: Problem) {
+        if let Some(queue) = self.routed(side) {
+            queue.entries.push_back(Entry { fields, source, failed: true });
+            queue.problems.push_back(problem);
             queue.pushed += 1;
         }
     }
@@ -156,17 +164,21 @@ impl State {
     /// Reports what a peek found, or that it found nothing.
     pub fn report_peek(&mut self, context: Context, tag: Option<u64>, found: Option<Envelope>) {
         let flags = FI_RECV | tag.map_or(FI_MSG, |_| FI_TAGGED);
-        let (fields, source, problem) = match found {
+        match found {
             Some(Envelope { peer, tag, data, len }) => {
-                (describe(context, flags, len as usize, tag, data), self.source(peer), None)
+                let fields = describe(context, flags, len as usize, tag, data);
+                self.entries.push(Side::Receive, fields, self.source(peer));
             }
-            None => (
-                describe(context, flags, 0, tag, None),
-                FI_ADDR_NOTAVAIL,
-                Some(Errno::NOMSG.into()),
-            ),
-        };
-        self.entries.push(Side::Receive, fields, source, problem);
+            None => {
+                let fields = describe(context, flags, 0, tag, None);
+                self.entries.push_error(
+                    Side::Receive,
+                    fields,
+                    FI_ADDR_NOTAVAIL,
+                    Errno::NOMSG.into(),
+                );
+            }
+        }
     }
 
     #[inline]
@@ -205,21 +217,20 @@ impl State {
 
         let sender = completion.peer.filter(|_| side == Side::Receive && kind != Kind::Released);
         let source = sender.map_or(FI_ADDR_NOTAVAIL, |peer| self.source(peer));
-        let problem = match (result, sender) {
-            (Err(failure), _) => Some(Problem {
-                failure: Some(failure),
-                overflow: completion.overflow as usize,
-                ..Errno::from(failure).into()
-            }),
-            (Ok(()), Some(peer))
-                if source == FI_ADDR_NOTAVAIL && self.entries.strangers_are_errors =>
-            {
-                let stranger = core.peer(peer).ok().map(|peer| peer.address);
-                Some(Problem { stranger, ..Errno::ADDRNOTAVAIL.into() })
-            }
-            (Ok(()), _) if quiet => return,
-            (Ok(()), _) => None,
-        };
-        self.entries.push(side, fields, source, problem);
+        if let Err(failure) = result {
+            let overflow = completion.overflow as usize;
+            let problem =
+                Problem { failure: Some(failure), overflow, ..Errno::from(failure).into() };
+            self.entries.push_error(side, fields, source, problem);
+        } else if self.entries.strangers_are_errors
+            && source == FI_ADDR_NOTAVAIL
+            && let Some(peer) = sender
+        {
+            let stranger = core.peer(peer).ok().map(|peer| peer.address);
+            let problem = Problem { stranger, ..Errno::ADDRNOTAVAIL.into() };
+            self.entries.push_error(side, fields, source, problem);
+        } else if !quiet {
+            self.entries.push(side, fields, source);
+        }
     }
 }
