@@ -37,6 +37,7 @@ impl Task {
         cargo("doc").args(&everything).arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings").run()?;
         workspace.packages.iter().try_for_each(each_feature_alone)?;
         crate::firmware::lint()?;
+        crate::fuzz::lint()?;
         bare_metal(&workspace)
     }
 }

@@ -5,10 +5,13 @@
 mod bench;
 mod demo;
 mod firmware;
+mod fuzz;
 mod install;
 mod lint;
+mod sanitize;
 mod setup;
 mod shell;
+mod soak;
 mod test;
 mod workspace;
 
@@ -29,6 +32,12 @@ enum Task {
     Firmware(firmware::Task),
     /// Time muslin beside its peers and the raw floors
     Bench(bench::Task),
+    /// Run nodes on real links under loss, pauses and kills, and check all that they do
+    Soak(soak::Task),
+    /// Fuzz the parsers and the endpoint behind them
+    Fuzz(fuzz::Task),
+    /// Run the tests of the `unsafe` edges under AddressSanitizer
+    Sanitize(sanitize::Task),
     /// Build for release and install under a prefix
     Install(install::Task),
 }
@@ -40,6 +49,9 @@ fn main() -> ExitCode {
         Task::Lint(task) => task.run(),
         Task::Firmware(task) => task.run(),
         Task::Bench(task) => task.run(),
+        Task::Soak(task) => task.run(),
+        Task::Fuzz(task) => task.run(),
+        Task::Sanitize(task) => task.run(),
         Task::Install(task) => task.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

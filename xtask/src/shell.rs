@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use std::fmt;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 /// A mistake in a task's arguments, which ends it with status 2.
 #[derive(Debug)]
@@ -38,6 +39,11 @@ impl Run for Command {
         ensure!(output.status.success(), "`{line}` ended with {}", output.status);
         Ok(String::from_utf8(output.stdout)?)
     }
+}
+
+/// Reads an argument such as `90s` or `1h 30m`.
+pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    humantime::parse_duration(&text.trim().to_lowercase())
 }
 
 /// Whether `program` is on the path and answers `--version`.
