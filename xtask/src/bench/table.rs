@@ -22,6 +22,8 @@ const BULK_WRITES: Work = Work { test: "write", size: MIB };
 const BULK_READS: Work = Work { test: "read", size: MIB };
 const WINDOWS: Work = Work { test: "windows", size: 0 };
 const IDLE: Work = Work { test: "idle", size: 0 };
+const GROWTH: Work = Work { test: "growth", size: 8 };
+const BESIDE_TCP: Work = Work { test: "write beside TCP", size: 64 << 10 };
 
 const MEDIAN: Metric = Metric { field: "p50_us", unit: "µs" };
 const TAIL: Metric = Metric { field: "p99_us", unit: "µs" };
@@ -50,6 +52,12 @@ pub fn comparisons() -> Vec<Comparison> {
     let own_run = &[Example("window_bench")];
     let window = |name, field, unit| row(name, Loopback, WINDOWS, Metric { field, unit }).by(own_run[0]);
     let beside = |name, field, unit, target, other| window(name, field, unit).reach(target, own_run).reading(Metric { field: other, unit });
+    let growth = |name, [few, many]: [_; 2], limit| {
+        let (scaling, nanos) = (Example("scaling"), |field| Metric { field, unit: "ns" });
+        row(name, Loopback, GROWTH, nanos(many)).by(scaling).reach(AtMost(limit), &[scaling]).reading(nanos(few))
+    };
+    // Half of an even share.
+    let share = |name, field| row(name, Loopback, BESIDE_TCP, Metric { field, unit: "" }).by(Example("beside_tcp")).reach(AtLeast(0.25), &[]);
     vec![
         memif("memif 8 B latency, minimum", PING, MEDIAN).reach(AtMost(2.0), frames),
         memif("memif 8 B latency", PING, MEDIAN).reach(AtMost(1.25), frames),
@@ -113,6 +121,13 @@ pub fn comparisons() -> Vec<Comparison> {
         // Linear in the number of other members.
         beside("a member's window set-up, 8 to 2 processes", "setup_cpu_us_8", "µs", AtMost(7.0), "setup_cpu_us_2"),
         beside("a member's window set-up, 32 to 8 processes", "setup_cpu_us_32", "µs", AtMost(31.0 / 7.0), "setup_cpu_us_8"),
+        share("tbf bottleneck, muslin's share beside TCP", "muslin_share"),
+        share("tbf bottleneck, TCP's share beside muslin", "tcp_share"),
+
+        growth("10,000 simulated peers to 1, idle poll", ["idle_poll_ns_few", "idle_poll_ns_many"], 1.2),
+        growth("10,000 simulated peers to 1, 8 B latency", ["latency_ns_few", "latency_ns_many"], 1.2),
+        growth("100,000 unmatched messages to 1,000, simulated", ["unmatched_ns_few", "unmatched_ns_many"], 2.0),
+        growth("100,000 posted receives to 1,000, simulated", ["posted_ns_few", "posted_ns_many"], 2.0),
 
         row("memory of an idle peer", Loopback, IDLE, PEER_BYTES).by(Example("footprint")).reach(AtMost(256.0), &[]),
     ]

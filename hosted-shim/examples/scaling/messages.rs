@@ -1,0 +1,62 @@
+//! Many messages or receives that wait, each with its own tag, and are taken last first.
+//!
+//! A figure is the nanoseconds for one message: its send, its receive and its completion.
+
+use muslin_core::Selector;
+
+use crate::{CLIENT, Ends, SERVER, nanos_each};
+
+/// A measurement repeats its backlog until it has had this many messages.
+const MESSAGES: u64 = 100_000;
+
+/// Sends and completions go in batches, so that only the backlog differs between two cases.
+const BATCH: u64 = 500;
+
+pub fn unmatched(ends: &mut Ends, count: u64) -> f64 {
+    repeat(count, || {
+        batches(count).for_each(|tags| send(ends, tags));
+        for tags in batches(count).rev() {
+            receive(ends, tags.clone().rev());
+            take(ends, tags.rev());
+        }
+    })
+}
+
+pub fn posted(ends: &mut Ends, count: u64) -> f64 {
+    repeat(count, || {
+        receive(ends, 0..count);
+        for tags in batches(count).rev() {
+            send(ends, tags.clone().rev());
+            take(ends, tags.rev());
+        }
+    })
+}
+
+fn repeat(count: u64, mut backlog: impl FnMut()) -> f64 {
+    nanos_each(MESSAGES, || (0..MESSAGES / count).for_each(|_| backlog()))
+}
+
+fn batches(count: u64) -> impl DoubleEndedIterator<Item = std::ops::Range<u64>> {
+    (0..count / BATCH).map(|batch| batch * BATCH..(batch + 1) * BATCH)
+}
+
+fn send(ends: &mut Ends, tags: impl Iterator<Item = u64>) {
+    let server = ends.joined.peers[CLIENT];
+    for tag in tags {
+        ends.end(CLIENT).inject_tagged(server, tag, &tag.to_le_bytes()).expect("there is room");
+    }
+    ends.flush();
+}
+
+fn receive(ends: &mut Ends, tags: impl Iterator<Item = u64>) {
+    for tag in tags {
+        ends.end(SERVER).receive(Selector::tag(tag), [0; 8], tag).expect("there is room");
+    }
+}
+
+fn take(ends: &mut Ends, tags: impl Iterator<Item = u64>) {
+    for tag in tags {
+        let done = ends.end(SERVER).next_completion().expect("the message has matched");
+        assert_eq!((done.context, done.buffer), (tag, Some(tag.to_le_bytes())));
+    }
+}
