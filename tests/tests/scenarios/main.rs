@@ -1,6 +1,7 @@
 //! What users of a fabric rely on, each as a story told through the core's public calls.
 
 mod capabilities;
+mod crowds;
 mod limits;
 mod matching;
 mod multi_receive;
