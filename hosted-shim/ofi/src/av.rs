@@ -186,7 +186,12 @@ fn successor(name: &str, step: usize) -> Option<String> {
 }
 
 entries! {
-    pub fn open(domain: Handle<Domain>, attr: Option<&mut AvAttr>, out: Out<Handle<Av>>, context: Context) {
+    pub fn open(
+        domain: Handle<Domain>,
+        attr: Option<&mut AvAttr>,
+        out: Out<Handle<Av>>,
+        context: Context,
+    ) {
         let (attr, out) = (required(attr)?, required(out)?);
         ensure(attr.name.get().is_none() && attr.rx_ctx_bits == 0, Errno::NOSYS)?;
         ensure(attr.r#type <= FI_AV_TABLE, Errno::INVAL)?;
@@ -211,30 +216,52 @@ entries! {
         av.eq.set(required(required(other)?.downcast::<Eq>())?.share()).map_err(|_| Errno::INVAL)
     }
 
-    fn insert(av: Handle<Av>, raw: *const u8, count: usize, addresses: *mut u64, flags: u64, context: *mut c_int) {
+    fn insert(
+        av: Handle<Av>,
+        raw: *const u8,
+        count: usize,
+        addresses: *mut u64,
+        flags: u64,
+        context: *mut c_int,
+    ) {
         ensure(count == 0 || !raw.is_null(), Errno::INVAL)?;
         let size = av.family().size();
         // SAFETY: fi_av(3) requires `count` addresses of the domain's format, and as many results.
         unsafe {
-            let decoded = (0..count).map(|position| sockaddr::decode(raw.add(position * size), size));
+            let decoded =
+                (0..count).map(|position| sockaddr::decode(raw.add(position * size), size));
             insert_all(av, decoded, Results { addresses, flags, context })
         }
     }
 
-    fn insertsvc(av: Handle<Av>, node: Text, service: Text, addresses: *mut u64, flags: u64, context: *mut c_int) {
+    fn insertsvc(
+        av: Handle<Av>,
+        node: Text,
+        service: Text,
+        addresses: *mut u64,
+        flags: u64,
+        context: *mut c_int,
+    ) {
         let address = av.resolve(&required(node.get())?, service.get().as_deref());
         // SAFETY: fi_av(3) requires room for one result.
         unsafe { insert_all(av, [address].into_iter(), Results { addresses, flags, context }) }
     }
 
     fn insertsym(
-        av: Handle<Av>, node: Text, nodes: usize, service: Text, services: usize,
-        addresses: *mut u64, flags: u64, context: *mut c_int,
+        av: Handle<Av>,
+        node: Text,
+        nodes: usize,
+        service: Text,
+        services: usize,
+        addresses: *mut u64,
+        flags: u64,
+        context: *mut c_int,
     ) {
         let (node, service) = (required(node.get())?, required(service.get())?);
         let last = |name, count: usize| required(successor(name, count.saturating_sub(1)));
         last(&node, nodes).and(last(&service, services))?;
-        let at = |host, port| av.resolve(&successor(&node, host)?, Some(&successor(&service, port)?));
+        let at =
+            |host, port| av.resolve(&successor(&node, host)?, Some(&successor(&service, port)?));
         let all = (0..nodes).flat_map(|host| (0..services).map(move |port| at(host, port)));
         // SAFETY: fi_av(3) requires room for a result for each node and service.
         unsafe { insert_all(av, all, Results { addresses, flags, context }) }
@@ -249,7 +276,8 @@ entries! {
     }
 
     fn lookup(av: Handle<Av>, index: u64, out: *mut u8, len: Option<&mut usize>) {
-        let (address, _) = required(held(av.table.lock()).slots.get(index as usize).copied().flatten())?;
+        let (address, _) =
+            required(held(av.table.lock()).slots.get(index as usize).copied().flatten())?;
         // SAFETY: fi_av(3) requires `len` bytes at `out`.
         unsafe { sockaddr::store(address, out, required(len)?) };
         Ok(())

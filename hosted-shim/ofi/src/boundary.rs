@@ -18,7 +18,9 @@ macro_rules! entries {
         ($($argument:tt: $type:ty),* $(,)?) $body:block)+) => {
         $(
             $(#[$meta])*
-            $vis unsafe extern "C" fn $name $(<$generic: $bound>)? ($($argument: $type),*) -> isize {
+            $vis unsafe extern "C" fn $name $(<$generic: $bound>)? (
+                $($argument: $type),*
+            ) -> isize {
                 $crate::boundary::answer(move || $body)
             }
         )+

@@ -144,7 +144,12 @@ impl Waitable for Counter {
 }
 
 entries! {
-    pub fn open(domain: Handle<Domain>, attr: Option<&CounterAttr>, out: Out<Handle<Counter>>, context: Context) {
+    pub fn open(
+        domain: Handle<Domain>,
+        attr: Option<&CounterAttr>,
+        out: Out<Handle<Counter>>,
+        context: Context,
+    ) {
         let (attr, out) = (required(attr)?, required(out)?);
         known_flags(attr.flags, 0)?;
         ensure(attr.events == FI_CNTR_EVENTS_COMP, Errno::NOSYS)?;

@@ -93,7 +93,7 @@ impl Cq {
     }
 
     /// # Safety
-    /// `entries` has room for `room` entries of the queue's format, and so has `sources` unless null.
+    /// `entries` has room for `room` entries of the queue's format, and so has `sources` if any.
     unsafe fn read(&self, entries: *mut u8, room: usize, sources: *mut u64) -> Result<usize> {
         ensure(room == 0 || !entries.is_null(), Errno::INVAL)?;
         let mut out = Output { entries, sources, room, filled: 0 };
@@ -174,7 +174,12 @@ impl Waitable for Cq {
 }
 
 entries! {
-    pub fn open(domain: Handle<Domain>, attr: Option<&mut CqAttr>, out: Out<Handle<Cq>>, context: Context) {
+    pub fn open(
+        domain: Handle<Domain>,
+        attr: Option<&mut CqAttr>,
+        out: Out<Handle<Cq>>,
+        context: Context,
+    ) {
         let (attr, out) = (required(attr)?, required(out)?);
         known_flags(attr.flags, FI_AFFINITY)?;
         ensure(attr.wait_cond <= FI_CQ_COND_THRESHOLD, Errno::INVAL)?;
@@ -218,7 +223,14 @@ entries! {
         unsafe { cq.read_blocking(entries, count, ptr::null_mut(), timeout) }
     }
 
-    fn sreadfrom(cq: Handle<Cq>, entries: *mut u8, count: usize, sources: *mut u64, _: Unused, timeout: c_int) {
+    fn sreadfrom(
+        cq: Handle<Cq>,
+        entries: *mut u8,
+        count: usize,
+        sources: *mut u64,
+        _: Unused,
+        timeout: c_int,
+    ) {
         // SAFETY: as for `readfrom`.
         unsafe { cq.read_blocking(entries, count, sources, timeout) }
     }
@@ -246,12 +258,14 @@ entries! {
         // `err_data`, if it gives a size, has that much room.
         unsafe {
             out.cast::<CqEntry>().write(fields);
-            ((*out).olen, (*out).err, (*out).prov_errno) = (problem.overflow, problem.errno.0, prov_errno);
+            ((*out).olen, (*out).err, (*out).prov_errno) =
+                (problem.overflow, problem.errno.0, prov_errno);
             let room = if api >= version(1, 5) { (*out).err_data_size } else { 0 };
             let size = if room > 0 {
                 copy_out(&errors.data, (*out).err_data, room)
             } else {
-                (*out).err_data = if errors.data.is_empty() { ptr::null_mut() } else { errors.data.as_mut_ptr() };
+                (*out).err_data =
+                    if errors.data.is_empty() { ptr::null_mut() } else { errors.data.as_mut_ptr() };
                 errors.data.len()
             };
             if api >= version(1, 5) {

@@ -72,11 +72,22 @@ fn create(
 }
 
 entries! {
-    pub fn open(fabric: Handle<Fabric>, info: Option<&Info>, out: Out<Handle<Domain>>, context: Context) {
+    pub fn open(
+        fabric: Handle<Fabric>,
+        info: Option<&Info>,
+        out: Out<Handle<Domain>>,
+        context: Context,
+    ) {
         create(fabric, info, out, context)
     }
 
-    pub fn open_with_flags(fabric: Handle<Fabric>, info: Option<&Info>, out: Out<Handle<Domain>>, flags: u64, context: Context) {
+    pub fn open_with_flags(
+        fabric: Handle<Fabric>,
+        info: Option<&Info>,
+        out: Out<Handle<Domain>>,
+        flags: u64,
+        context: Context,
+    ) {
         known_flags(flags, 0)?;
         create(fabric, info, out, context)
     }

@@ -96,7 +96,12 @@ impl Waitable for Eq {
 }
 
 entries! {
-    pub fn open(fabric: Handle<Fabric>, attr: Option<&EqAttr>, out: Out<Handle<Eq>>, context: Context) {
+    pub fn open(
+        fabric: Handle<Fabric>,
+        attr: Option<&EqAttr>,
+        out: Out<Handle<Eq>>,
+        context: Context,
+    ) {
         let (attr, out) = (required(attr)?, required(out)?);
         known_flags(attr.flags, FI_WRITE | FI_AFFINITY)?;
         let eq = Eq {
@@ -114,7 +119,14 @@ entries! {
         unsafe { eq.read(&mut { kind }, out, room, flags) }
     }
 
-    fn sread(eq: Handle<Eq>, kind: Out<u32>, out: *mut u8, room: usize, timeout: c_int, flags: u64) {
+    fn sread(
+        eq: Handle<Eq>,
+        kind: Out<u32>,
+        out: *mut u8,
+        room: usize,
+        timeout: c_int,
+        flags: u64,
+    ) {
         let mut kind = kind;
         // SAFETY: as for `read`.
         eq.block(timeout, || unsafe { eq.read(&mut kind, out, room, flags) })
@@ -135,7 +147,9 @@ entries! {
         unsafe {
             out.cast::<EqEntry>().write(entry);
             ((*out).err, (*out).prov_errno) = (errno.0, errno.0);
-            if eq.fabric.api_version() < version(1, 5) || std::mem::take(&mut (*out).err_data_size) == 0 {
+            if eq.fabric.api_version() < version(1, 5)
+                || std::mem::take(&mut (*out).err_data_size) == 0
+            {
                 (*out).err_data = 0;
             }
         }

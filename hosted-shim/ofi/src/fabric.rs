@@ -55,7 +55,8 @@ entries! {
         required(unsafe { objects.get(count) })?.iter().try_for_each(|&object| {
             let object = required(object)?;
             let tried = object.downcast::<Cq>().map(|cq| cq.try_wait());
-            let tried = tried.or_else(|| object.downcast::<Counter>().map(|counter| counter.try_wait()));
+            let tried =
+                tried.or_else(|| object.downcast::<Counter>().map(|counter| counter.try_wait()));
             required(tried.or_else(|| object.downcast::<Eq>().map(|eq| eq.try_wait())))?
         })
     }

@@ -48,7 +48,7 @@ impl Span {
         let start = NonNull::new(self.start).unwrap_or(NonNull::dangling());
         // Shareable memory stays mapped for the window, even if the application closes it first.
         let shareable = SharedMemory::containing(start.addr().get(), self.len);
-        // SAFETY: by `new`, the bytes are valid until the window is closed, and are C's, not Rust's.
+        // SAFETY: by `new`, the bytes are C's, and valid until the window is closed.
         shareable.unwrap_or(unsafe { SharedMemory::from_raw_parts(start, self.len) }).into()
     }
 }
@@ -132,12 +132,16 @@ macro_rules! lent {
         // SAFETY: libfabric's data calls lend their memory until the operation ends.
         unsafe { $crate::memory::Span::new($start, $len) }?
     };
-    (iov $iov:expr, $count:expr) => {
+}
+
+/// The same for an array of `iovec`.
+macro_rules! lent_parts {
+    ($iov:expr, $count:expr) => {
         // SAFETY: libfabric's data calls lend their memory until the operation ends.
         unsafe { $crate::memory::Spans::of_bytes(&$iov, $count) }?
     };
 }
-pub(crate) use lent;
+pub(crate) use {lent, lent_parts};
 
 /// The memory that a call names: one span, or several. The first is by far the commoner, so each
 /// call is compiled for its own.

@@ -157,21 +157,37 @@ impl Registration {
 
 entries! {
     fn reg(
-        domain: Handle<Domain>, start: *mut u8, len: usize, access: u64, offset: u64, key: u64,
-        flags: u64, out: Out<Handle<Mr>>, context: Context,
+        domain: Handle<Domain>,
+        start: *mut u8,
+        len: usize,
+        access: u64,
+        offset: u64,
+        key: u64,
+        flags: u64,
+        out: Out<Handle<Mr>>,
+        context: Context,
     ) {
         // SAFETY: fi_mr(3) requires the memory to stay valid until the region is closed.
         let memory = unsafe { Span::new(start, len) };
-        Registration { access, offset, key, flags, context, elements: None }.register(domain, memory, out)
+        Registration { access, offset, key, flags, context, elements: None }
+            .register(domain, memory, out)
     }
 
     fn regv(
-        domain: Handle<Domain>, iov: Array<Iovec>, count: usize, access: u64, offset: u64, key: u64,
-        flags: u64, out: Out<Handle<Mr>>, context: Context,
+        domain: Handle<Domain>,
+        iov: Array<Iovec>,
+        count: usize,
+        access: u64,
+        offset: u64,
+        key: u64,
+        flags: u64,
+        out: Out<Handle<Mr>>,
+        context: Context,
     ) {
         // SAFETY: as for `reg`.
         let memory = unsafe { Spans::of_bytes(&iov, count) };
-        Registration { access, offset, key, flags, context, elements: None }.register(domain, memory, out)
+        Registration { access, offset, key, flags, context, elements: None }
+            .register(domain, memory, out)
     }
 
     fn regattr(domain: Handle<Domain>, attr: Option<&MrAttr>, flags: u64, out: Out<Handle<Mr>>) {
@@ -183,7 +199,8 @@ entries! {
         let &MrAttr { access, offset, requested_key: key, context, .. } = attr;
         // SAFETY: as for `reg`.
         let memory = unsafe { Spans::of_bytes(&attr.mr_iov, attr.iov_count) };
-        Registration { access, offset, key, flags, context, elements: None }.register(domain, memory, out)
+        Registration { access, offset, key, flags, context, elements: None }
+            .register(domain, memory, out)
     }
 
     fn bind(mr: Handle<Mr>, other: Option<Handle<Fid>>, events: u64) {

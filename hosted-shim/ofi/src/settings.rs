@@ -29,8 +29,8 @@ pub fn define() {
     );
     host::define(
         c"key_file",
-        c"A file with a key from `muslin keygen`. Connections are then encrypted, and made only with \
-          holders of the same key. (default: none)",
+        c"A file with a key from `muslin keygen`. Connections are then encrypted, and made only \
+          with holders of the same key. (default: none)",
     );
 }
 
@@ -43,9 +43,7 @@ pub enum SettingError {
         "{LINK} lists {0} links and {ADDR} {1} addresses; give one link, or one for each address"
     )]
     Unpaired(usize, usize),
-    #[error(
-        "{LINK} names the DPDK link {0}, which needs an IPv4 address in {ADDR}, such as 10.77.0.1/24"
-    )]
+    #[error("{LINK} names {0}, which needs an IPv4 address in {ADDR}, such as 10.77.0.1/24")]
     NoAddress(LinkSpec),
     #[error("{LINK} names {0}, but this build of the provider has no DPDK")]
     NoDpdk(LinkSpec),

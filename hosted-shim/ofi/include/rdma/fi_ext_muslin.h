@@ -59,7 +59,7 @@ struct fid_muslin_view {
 struct fi_muslin_ops_typed {
     size_t size;
 
-    /* fi_mr_reg() with a layout. Peers' displacements count `unit` bytes, or elements if it is 0. */
+    /* fi_mr_reg() with a layout. Displacements count `unit` bytes, or elements if it is 0. */
     int (*mr_reg)(struct fid_domain *domain, void *buf, size_t len, uint64_t access, uint64_t key,
                   const struct fi_muslin_layout *layout, uint32_t unit, struct fid_mr **mr,
                   void *context);
@@ -137,8 +137,8 @@ struct fi_muslin_ops_window {
     int (*allocate)(struct fid_ep *ep, const struct fi_muslin_window_attr *attr, size_t len,
                     struct fid_muslin_window **window, void *context);
     /* Collective: a window over any memory. Members map it if it lies in memory_alloc's. */
-    int (*create)(struct fid_ep *ep, const struct fi_muslin_window_attr *attr, void *buf, size_t len,
-                  struct fid_muslin_window **window, void *context);
+    int (*create)(struct fid_ep *ep, const struct fi_muslin_window_attr *attr, void *buf,
+                  size_t len, struct fid_muslin_window **window, void *context);
 
     /*
      * A member's part for loads and stores, until the window is closed. Works on every window: a
@@ -155,8 +155,9 @@ struct fi_muslin_ops_window {
                uint64_t displacement);
     int (*get)(struct fid_muslin_window *window, void *buf, size_t len, size_t member,
                uint64_t displacement);
-    int (*accumulate)(struct fid_muslin_window *window, const void *buf, size_t count, size_t member,
-                      uint64_t displacement, enum fi_datatype datatype, enum fi_op op);
+    int (*accumulate)(struct fid_muslin_window *window, const void *buf, size_t count,
+                      size_t member, uint64_t displacement, enum fi_datatype datatype,
+                      enum fi_op op);
     /* `buf` is as for a typed fetch. */
     int (*fetch)(struct fid_muslin_window *window, void *buf, size_t count, size_t member,
                  uint64_t displacement, enum fi_datatype datatype, enum fi_op op);

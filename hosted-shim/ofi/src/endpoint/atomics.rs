@@ -172,19 +172,45 @@ type Ep = Handle<Endpoint>;
 
 entries! {
     fn write(
-        ep: Ep, start: *mut u8, count: usize, _: Unused, peer: u64, offset: u64, key: u64,
-        datatype: u32, op: u32, context: Context,
+        ep: Ep,
+        start: *mut u8,
+        count: usize,
+        _: Unused,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        datatype: u32,
+        op: u32,
+        context: Context,
     ) {
         let (atomic, remote) = (Form::Plain.of(datatype, op)?, Remote { peer, offset, key });
-        ep.access(atomic.plain(), lent!(start, atomic.bytes(count)), remote, ep.usual(Transmit, context))
+        ep.access(
+            atomic.plain(),
+            lent!(start, atomic.bytes(count)),
+            remote,
+            ep.usual(Transmit, context),
+        )
     }
 
     fn writev(
-        ep: Ep, ioc: Array<Ioc>, _: Unused, count: usize, peer: u64, offset: u64, key: u64,
-        datatype: u32, op: u32, context: Context,
+        ep: Ep,
+        ioc: Array<Ioc>,
+        _: Unused,
+        count: usize,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        datatype: u32,
+        op: u32,
+        context: Context,
     ) {
         let (atomic, remote) = (Form::Plain.of(datatype, op)?, Remote { peer, offset, key });
-        ep.access(atomic.plain(), elements!(atomic, ioc, count), remote, ep.usual(Transmit, context))
+        ep.access(
+            atomic.plain(),
+            elements!(atomic, ioc, count),
+            remote,
+            ep.usual(Transmit, context),
+        )
     }
 
     fn writemsg(ep: Ep, msg: Option<&AtomicMsg>, flags: u64) {
@@ -195,24 +221,60 @@ entries! {
         ep.access(atomic.plain(), memory, atomic.remote(msg, memory.total())?, manner)
     }
 
-    fn inject(ep: Ep, start: *mut u8, count: usize, peer: u64, offset: u64, key: u64, datatype: u32, op: u32) {
+    fn inject(
+        ep: Ep,
+        start: *mut u8,
+        count: usize,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        datatype: u32,
+        op: u32,
+    ) {
         let (atomic, remote) = (Form::Plain.of(datatype, op)?, Remote { peer, offset, key });
         ep.access(atomic.plain(), lent!(start, atomic.bytes(count)), remote, Manner::INJECT)
     }
 
     fn readwrite(
-        ep: Ep, start: *mut u8, count: usize, _: Unused, result: *mut u8, _: Unused, peer: u64,
-        offset: u64, key: u64, datatype: u32, op: u32, context: Context,
+        ep: Ep,
+        start: *mut u8,
+        count: usize,
+        _: Unused,
+        result: *mut u8,
+        _: Unused,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        datatype: u32,
+        op: u32,
+        context: Context,
     ) {
         let (atomic, remote) = (Form::Fetch.of(datatype, op)?, Remote { peer, offset, key });
         let len = atomic.bytes(count);
         let operand = if op == FI_ATOMIC_READ { None } else { Some(lent!(start, len)) };
-        ep.fetch(atomic, operand.as_slice(), lent!(result, len), remote, ep.usual(Transmit, context))
+        ep.fetch(
+            atomic,
+            operand.as_slice(),
+            lent!(result, len),
+            remote,
+            ep.usual(Transmit, context),
+        )
     }
 
     fn readwritev(
-        ep: Ep, ioc: Array<Ioc>, _: Unused, count: usize, results: Array<Ioc>, _: Unused,
-        result_count: usize, peer: u64, offset: u64, key: u64, datatype: u32, op: u32, context: Context,
+        ep: Ep,
+        ioc: Array<Ioc>,
+        _: Unused,
+        count: usize,
+        results: Array<Ioc>,
+        _: Unused,
+        result_count: usize,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        datatype: u32,
+        op: u32,
+        context: Context,
     ) {
         let (atomic, remote) = (Form::Fetch.of(datatype, op)?, Remote { peer, offset, key });
         let operand = if op == FI_ATOMIC_READ { None } else { Some(elements!(atomic, ioc, count)) };
@@ -220,19 +282,39 @@ entries! {
         ep.fetch(atomic, operand.as_slice(), result, remote, ep.usual(Transmit, context))
     }
 
-    fn readwritemsg(ep: Ep, msg: Option<&AtomicMsg>, results: Array<Ioc>, _: Unused, result_count: usize, flags: u64) {
+    fn readwritemsg(
+        ep: Ep,
+        msg: Option<&AtomicMsg>,
+        results: Array<Ioc>,
+        _: Unused,
+        result_count: usize,
+        flags: u64,
+    ) {
         let msg = required(msg)?;
         let atomic = Form::Fetch.of(msg.datatype, msg.op)?;
         let has_operand = msg.op != FI_ATOMIC_READ;
-        let operand = if has_operand { Some(elements!(atomic, msg.msg_iov, msg.iov_count)) } else { None };
+        let operand =
+            if has_operand { Some(elements!(atomic, msg.msg_iov, msg.iov_count)) } else { None };
         let result = elements!(atomic, results, result_count);
         let manner = ep.flagged(flags, msg.context, msg.data)?;
         ep.fetch(atomic, operand.as_slice(), result, atomic.remote(msg, result.total())?, manner)
     }
 
     fn compwrite(
-        ep: Ep, start: *mut u8, count: usize, _: Unused, compare: *mut u8, _: Unused, result: *mut u8,
-        _: Unused, peer: u64, offset: u64, key: u64, datatype: u32, op: u32, context: Context,
+        ep: Ep,
+        start: *mut u8,
+        count: usize,
+        _: Unused,
+        compare: *mut u8,
+        _: Unused,
+        result: *mut u8,
+        _: Unused,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        datatype: u32,
+        op: u32,
+        context: Context,
     ) {
         let (atomic, remote) = (Form::Compare.of(datatype, op)?, Remote { peer, offset, key });
         let len = atomic.bytes(count);
@@ -241,9 +323,22 @@ entries! {
     }
 
     fn compwritev(
-        ep: Ep, ioc: Array<Ioc>, _: Unused, count: usize, compares: Array<Ioc>, _: Unused,
-        compare_count: usize, results: Array<Ioc>, _: Unused, result_count: usize, peer: u64,
-        offset: u64, key: u64, datatype: u32, op: u32, context: Context,
+        ep: Ep,
+        ioc: Array<Ioc>,
+        _: Unused,
+        count: usize,
+        compares: Array<Ioc>,
+        _: Unused,
+        compare_count: usize,
+        results: Array<Ioc>,
+        _: Unused,
+        result_count: usize,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        datatype: u32,
+        op: u32,
+        context: Context,
     ) {
         let (atomic, remote) = (Form::Compare.of(datatype, op)?, Remote { peer, offset, key });
         let operands = [elements!(atomic, ioc, count), elements!(atomic, compares, compare_count)];
@@ -252,12 +347,22 @@ entries! {
     }
 
     fn compwritemsg(
-        ep: Ep, msg: Option<&AtomicMsg>, compares: Array<Ioc>, _: Unused, compare_count: usize,
-        results: Array<Ioc>, _: Unused, result_count: usize, flags: u64,
+        ep: Ep,
+        msg: Option<&AtomicMsg>,
+        compares: Array<Ioc>,
+        _: Unused,
+        compare_count: usize,
+        results: Array<Ioc>,
+        _: Unused,
+        result_count: usize,
+        flags: u64,
     ) {
         let msg = required(msg)?;
         let atomic = Form::Compare.of(msg.datatype, msg.op)?;
-        let operands = [elements!(atomic, msg.msg_iov, msg.iov_count), elements!(atomic, compares, compare_count)];
+        let operands = [
+            elements!(atomic, msg.msg_iov, msg.iov_count),
+            elements!(atomic, compares, compare_count),
+        ];
         let result = elements!(atomic, results, result_count);
         let manner = ep.flagged(flags, msg.context, msg.data)?;
         ep.fetch(atomic, &operands, result, atomic.remote(msg, result.total())?, manner)

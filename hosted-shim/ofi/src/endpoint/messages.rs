@@ -10,7 +10,7 @@ use crate::abi::*;
 use crate::boundary::{Handle, entries, required};
 use crate::error::{Errno, Result, ensure, known_flags};
 use crate::info::{RX_FLAGS, TX_FLAGS};
-use crate::memory::{Memory, Parts, Spans, lent};
+use crate::memory::{Memory, Parts, Spans, lent, lent_parts};
 use crate::port::Locked;
 use crate::port::Side::{Receive, Transmit};
 
@@ -121,11 +121,7 @@ impl Endpoint {
                     Errno::INVAL,
                 )?;
             }
-            let mut found = port.core.peek(selector);
-            if found.is_none() {
-                port.catch_up();
-                found = port.core.peek(selector);
-            }
+            let found = port.core.peek(selector);
             if manner.has(FI_CLAIM | FI_DISCARD)
                 && let Some(claim) = port.core.claim(selector)
             {
@@ -137,6 +133,7 @@ impl Endpoint {
             }
             port.drain();
             port.state.report_peek(manner.context, wanted.tag.map(|(tag, _)| tag), found);
+            port.note_call();
             Ok(())
         })
     }
@@ -180,7 +177,11 @@ entries! {
     }
 
     fn recvv(ep: Ep, iov: Array<Iovec>, _: Unused, count: usize, source: u64, context: Context) {
-        ep.receive(lent!(iov iov, count), Wanted { source, tag: None }, ep.usual(Receive, context))
+        ep.receive(
+            lent_parts!(iov, count),
+            Wanted { source, tag: None },
+            ep.usual(Receive, context),
+        )
     }
 
     fn recvmsg(ep: Ep, msg: Option<&Msg>, flags: u64) {
@@ -195,20 +196,28 @@ entries! {
     }
 
     fn sendv(ep: Ep, iov: Array<Iovec>, _: Unused, count: usize, to: u64, context: Context) {
-        ep.send(lent!(iov iov, count), to, None, ep.usual(Transmit, context))
+        ep.send(lent_parts!(iov, count), to, None, ep.usual(Transmit, context))
     }
 
     fn sendmsg(ep: Ep, msg: Option<&Msg>, flags: u64) {
         let msg = required(msg)?;
         let manner = ep.flagged(flags, msg.context, msg.data)?;
-        ep.send(lent!(iov msg.msg_iov, msg.iov_count), msg.addr, None, manner)
+        ep.send(lent_parts!(msg.msg_iov, msg.iov_count), msg.addr, None, manner)
     }
 
     fn inject(ep: Ep, start: *mut u8, len: usize, to: u64) {
         ep.send(lent!(start, len), to, None, Manner::INJECT)
     }
 
-    fn senddata(ep: Ep, start: *mut u8, len: usize, _: Unused, data: u64, to: u64, context: Context) {
+    fn senddata(
+        ep: Ep,
+        start: *mut u8,
+        len: usize,
+        _: Unused,
+        data: u64,
+        to: u64,
+        context: Context,
+    ) {
         ep.send(lent!(start, len), to, None, ep.usual(Transmit, context).with_data(data))
     }
 
@@ -216,14 +225,32 @@ entries! {
         ep.send(lent!(start, len), to, None, Manner::INJECT.with_data(data))
     }
 
-    fn trecv(ep: Ep, start: *mut u8, len: usize, _: Unused, source: u64, tag: u64, ignore: u64, context: Context) {
+    fn trecv(
+        ep: Ep,
+        start: *mut u8,
+        len: usize,
+        _: Unused,
+        source: u64,
+        tag: u64,
+        ignore: u64,
+        context: Context,
+    ) {
         let wanted = Wanted { source, tag: Some((tag, ignore)) };
         ep.receive(lent!(start, len), wanted, ep.usual_tagged(context))
     }
 
-    fn trecvv(ep: Ep, iov: Array<Iovec>, _: Unused, count: usize, source: u64, tag: u64, ignore: u64, context: Context) {
+    fn trecvv(
+        ep: Ep,
+        iov: Array<Iovec>,
+        _: Unused,
+        count: usize,
+        source: u64,
+        tag: u64,
+        ignore: u64,
+        context: Context,
+    ) {
         let wanted = Wanted { source, tag: Some((tag, ignore)) };
-        ep.receive(lent!(iov iov, count), wanted, ep.usual_tagged(context))
+        ep.receive(lent_parts!(iov, count), wanted, ep.usual_tagged(context))
     }
 
     fn trecvmsg(ep: Ep, msg: Option<&TaggedMsg>, flags: u64) {
@@ -237,21 +264,38 @@ entries! {
         ep.send(lent!(start, len), to, Some(tag), ep.usual(Transmit, context))
     }
 
-    fn tsendv(ep: Ep, iov: Array<Iovec>, _: Unused, count: usize, to: u64, tag: u64, context: Context) {
-        ep.send(lent!(iov iov, count), to, Some(tag), ep.usual(Transmit, context))
+    fn tsendv(
+        ep: Ep,
+        iov: Array<Iovec>,
+        _: Unused,
+        count: usize,
+        to: u64,
+        tag: u64,
+        context: Context,
+    ) {
+        ep.send(lent_parts!(iov, count), to, Some(tag), ep.usual(Transmit, context))
     }
 
     fn tsendmsg(ep: Ep, msg: Option<&TaggedMsg>, flags: u64) {
         let msg = required(msg)?;
         let manner = ep.flagged(flags, msg.context, msg.data)?;
-        ep.send(lent!(iov msg.msg_iov, msg.iov_count), msg.addr, Some(msg.tag), manner)
+        ep.send(lent_parts!(msg.msg_iov, msg.iov_count), msg.addr, Some(msg.tag), manner)
     }
 
     fn tinject(ep: Ep, start: *mut u8, len: usize, to: u64, tag: u64) {
         ep.send(lent!(start, len), to, Some(tag), Manner::INJECT)
     }
 
-    fn tsenddata(ep: Ep, start: *mut u8, len: usize, _: Unused, data: u64, to: u64, tag: u64, context: Context) {
+    fn tsenddata(
+        ep: Ep,
+        start: *mut u8,
+        len: usize,
+        _: Unused,
+        data: u64,
+        to: u64,
+        tag: u64,
+        context: Context,
+    ) {
         ep.send(lent!(start, len), to, Some(tag), ep.usual(Transmit, context).with_data(data))
     }
 

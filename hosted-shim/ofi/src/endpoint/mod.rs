@@ -213,11 +213,22 @@ fn create(
 }
 
 entries! {
-    pub fn open(domain: Handle<Domain>, info: Option<&Info>, out: Out<Handle<Endpoint>>, context: Context) {
+    pub fn open(
+        domain: Handle<Domain>,
+        info: Option<&Info>,
+        out: Out<Handle<Endpoint>>,
+        context: Context,
+    ) {
         create(domain, info, out, context)
     }
 
-    pub fn open_with_flags(domain: Handle<Domain>, info: Option<&Info>, out: Out<Handle<Endpoint>>, flags: u64, context: Context) {
+    pub fn open_with_flags(
+        domain: Handle<Domain>,
+        info: Option<&Info>,
+        out: Out<Handle<Endpoint>>,
+        flags: u64,
+        context: Context,
+    ) {
         known_flags(flags, 0)?;
         create(domain, info, out, context)
     }

@@ -62,7 +62,13 @@ impl Endpoint {
 }
 
 entries! {
-    pub fn getopt(endpoint: Handle<Endpoint>, level: c_int, option: c_int, out: *mut usize, len: Option<&mut usize>) {
+    pub fn getopt(
+        endpoint: Handle<Endpoint>,
+        level: c_int,
+        option: c_int,
+        out: *mut usize,
+        len: Option<&mut usize>,
+    ) {
         ensure(level == FI_OPT_ENDPOINT, Errno::NOPROTOOPT)?;
         let value = match option {
             FI_OPT_MIN_MULTI_RECV => endpoint.min_multi_recv.load(Ordering::Relaxed),
@@ -77,13 +83,21 @@ entries! {
         Ok(())
     }
 
-    pub fn setopt(endpoint: Handle<Endpoint>, level: c_int, option: c_int, value: *const usize, len: usize) {
+    pub fn setopt(
+        endpoint: Handle<Endpoint>,
+        level: c_int,
+        option: c_int,
+        value: *const usize,
+        len: usize,
+    ) {
         ensure(level == FI_OPT_ENDPOINT, Errno::NOPROTOOPT)?;
         let is_size = len == size_of::<usize>() && !value.is_null();
         // SAFETY: the caller says that it has that size.
         let value = required(is_size.then(|| unsafe { value.read_unaligned() }));
         match option {
-            FI_OPT_MIN_MULTI_RECV => value.map(|value| endpoint.min_multi_recv.store(value, Ordering::Relaxed)),
+            FI_OPT_MIN_MULTI_RECV => {
+                value.map(|value| endpoint.min_multi_recv.store(value, Ordering::Relaxed))
+            }
             FI_OPT_MIN_MSG_ALIGNMENT => endpoint.set_alignment(value?),
             // A promise to stay below a limit changes nothing.
             _ => ensure(limit_of(option)? >= value?, Errno::INVAL),
@@ -93,7 +107,9 @@ entries! {
     pub fn cancel(endpoint: Handle<Endpoint>, context: Context) {
         // Injected operations have no context, and must not be found by that.
         ensure(context != 0, Errno::INVAL)?;
-        endpoint.port()?.with(|port| port.core.find(context as u64).map(|ticket| port.core.cancel(ticket)));
+        endpoint
+            .port()?
+            .with(|port| port.core.find(context as u64).map(|ticket| port.core.cancel(ticket)));
         Ok(())
     }
 

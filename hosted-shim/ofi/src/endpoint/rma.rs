@@ -10,7 +10,7 @@ use super::post::Manner;
 use crate::abi::*;
 use crate::boundary::{Handle, entries, required};
 use crate::error::{Errno, Result, ensure};
-use crate::memory::{Parts, Spans, lent};
+use crate::memory::{Parts, Spans, lent, lent_parts};
 use crate::port::Side::Transmit;
 use crate::port::State;
 
@@ -67,7 +67,7 @@ impl Endpoint {
         flags: u64,
     ) -> Result {
         let msg = required(msg)?;
-        let memory: Spans = lent!(iov msg.msg_iov, msg.iov_count);
+        let memory: Spans = lent_parts!(msg.msg_iov, msg.iov_count);
         // SAFETY: the count is the one that came with it.
         let Some([there]) = (unsafe { msg.rma_iov.get(msg.rma_iov_count) }) else {
             return Err(Errno::INVAL);
@@ -81,28 +81,64 @@ impl Endpoint {
 type Ep = Handle<Endpoint>;
 
 entries! {
-    fn read(ep: Ep, start: *mut u8, len: usize, _: Unused, peer: u64, offset: u64, key: u64, context: Context) {
+    fn read(
+        ep: Ep,
+        start: *mut u8,
+        len: usize,
+        _: Unused,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        context: Context,
+    ) {
         let remote = Remote { peer, offset, key };
         ep.access(Access::Read, lent!(start, len), remote, ep.usual(Transmit, context))
     }
 
-    fn readv(ep: Ep, iov: Array<Iovec>, _: Unused, count: usize, peer: u64, offset: u64, key: u64, context: Context) {
+    fn readv(
+        ep: Ep,
+        iov: Array<Iovec>,
+        _: Unused,
+        count: usize,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        context: Context,
+    ) {
         let remote = Remote { peer, offset, key };
-        ep.access(Access::Read, lent!(iov iov, count), remote, ep.usual(Transmit, context))
+        ep.access(Access::Read, lent_parts!(iov, count), remote, ep.usual(Transmit, context))
     }
 
     fn readmsg(ep: Ep, msg: Option<&RmaMsg>, flags: u64) {
         ep.access_flagged(Access::Read, msg, flags)
     }
 
-    fn write(ep: Ep, start: *mut u8, len: usize, _: Unused, peer: u64, offset: u64, key: u64, context: Context) {
+    fn write(
+        ep: Ep,
+        start: *mut u8,
+        len: usize,
+        _: Unused,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        context: Context,
+    ) {
         let remote = Remote { peer, offset, key };
         ep.access(Access::Write, lent!(start, len), remote, ep.usual(Transmit, context))
     }
 
-    fn writev(ep: Ep, iov: Array<Iovec>, _: Unused, count: usize, peer: u64, offset: u64, key: u64, context: Context) {
+    fn writev(
+        ep: Ep,
+        iov: Array<Iovec>,
+        _: Unused,
+        count: usize,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        context: Context,
+    ) {
         let remote = Remote { peer, offset, key };
-        ep.access(Access::Write, lent!(iov iov, count), remote, ep.usual(Transmit, context))
+        ep.access(Access::Write, lent_parts!(iov, count), remote, ep.usual(Transmit, context))
     }
 
     fn writemsg(ep: Ep, msg: Option<&RmaMsg>, flags: u64) {
@@ -113,7 +149,17 @@ entries! {
         ep.access(Access::Write, lent!(start, len), Remote { peer, offset, key }, Manner::INJECT)
     }
 
-    fn writedata(ep: Ep, start: *mut u8, len: usize, _: Unused, data: u64, peer: u64, offset: u64, key: u64, context: Context) {
+    fn writedata(
+        ep: Ep,
+        start: *mut u8,
+        len: usize,
+        _: Unused,
+        data: u64,
+        peer: u64,
+        offset: u64,
+        key: u64,
+        context: Context,
+    ) {
         let manner = ep.usual(Transmit, context).with_data(data);
         ep.access(Access::Write, lent!(start, len), Remote { peer, offset, key }, manner)
     }

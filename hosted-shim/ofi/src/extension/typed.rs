@@ -97,8 +97,15 @@ fn describe(port: &Port, window: Remote) -> Result<Description> {
 
 entries! {
     fn mr_reg(
-        domain: Handle<Domain>, start: *mut u8, len: usize, access: u64, key: u64,
-        layout: Option<&LayoutAttr>, unit: u32, out: Out<Handle<Mr>>, context: Context,
+        domain: Handle<Domain>,
+        start: *mut u8,
+        len: usize,
+        access: u64,
+        key: u64,
+        layout: Option<&LayoutAttr>,
+        unit: u32,
+        out: Out<Handle<Mr>>,
+        context: Context,
     ) {
         let elements = Some((layout_of(layout)?, NonZeroU32::new(unit)));
         let registration = Registration { access, offset: 0, key, flags: 0, context, elements };
@@ -106,10 +113,16 @@ entries! {
     }
 
     fn view_open(
-        endpoint: Handle<Endpoint>, peer: u64, key: u64, local: Option<&LayoutAttr>, narrowing: u32,
-        out: Out<Handle<View>>, context: Context,
+        endpoint: Handle<Endpoint>,
+        peer: u64,
+        key: u64,
+        local: Option<&LayoutAttr>,
+        narrowing: u32,
+        out: Out<Handle<View>>,
+        context: Context,
     ) {
-        let (local, out, window) = (layout_of(local)?, required(out)?, Remote { peer, offset: 0, key });
+        let (local, out, window) =
+            (layout_of(local)?, required(out)?, Remote { peer, offset: 0, key });
         let narrowing = match narrowing {
             FI_MUSLIN_REFUSE => Narrowing::Refuse,
             FI_MUSLIN_EXACT => Narrowing::Exact,
@@ -138,7 +151,14 @@ entries! {
         view.access(Access::Get, lent!(start, len), at, context)
     }
 
-    fn accumulate(view: Handle<View>, start: *mut u8, count: usize, at: u64, op: u32, context: Context) {
+    fn accumulate(
+        view: Handle<View>,
+        start: *mut u8,
+        count: usize,
+        at: u64,
+        op: u32,
+        context: Context,
+    ) {
         let (op, len) = (Form::Plain.op(op)?, view.extent(count)?);
         view.access(|conversion| Access::Accumulate(op, conversion), lent!(start, len), at, context)
     }
@@ -146,6 +166,11 @@ entries! {
     fn fetch(view: Handle<View>, start: *mut u8, count: usize, at: u64, op: u32, context: Context) {
         let (op, values) = fetching(op, count)?;
         let len = view.extent(values)?;
-        view.access(|conversion| Access::GetAccumulate(op, conversion), lent!(start, len), at, context)
+        view.access(
+            |conversion| Access::GetAccumulate(op, conversion),
+            lent!(start, len),
+            at,
+            context,
+        )
     }
 }

@@ -133,15 +133,23 @@ impl Window {
 entries! {
     fn memory_alloc(len: usize, out: Out<Handle<Shareable>>, context: Context) {
         let memory = SharedMemory::allocate(len).map_err(group::Error::from)?;
-        let header = MemoryFid { fid: Shareable::fid(context), base: base_of(&memory), size: len }.into();
+        let header =
+            MemoryFid { fid: Shareable::fid(context), base: base_of(&memory), size: len }.into();
         Shareable { header, _memory: memory }.publish(required(out)?);
         Ok(())
     }
 
-    fn allocate(endpoint: Handle<Endpoint>, attr: Option<&WindowAttr>, len: usize, out: Out<Handle<Window>>, context: Context) {
+    fn allocate(
+        endpoint: Handle<Endpoint>,
+        attr: Option<&WindowAttr>,
+        len: usize,
+        out: Out<Handle<Window>>,
+        context: Context,
+    ) {
         let (attr, out) = (required(attr)?, required(out)?);
         let (group, options) = join(endpoint, attr)?;
-        let placement = if attr.flags == 0 { Placement::Contiguous } else { Placement::PageAligned };
+        let placement =
+            if attr.flags == 0 { Placement::Contiguous } else { Placement::PageAligned };
         let window = group.allocate(len, placement, options)?;
         let base = base_of(&window.shared_query(attr.rank)?.memory);
         Window::open(window, (base, len), context).publish(out);
@@ -149,8 +157,12 @@ entries! {
     }
 
     fn create(
-        endpoint: Handle<Endpoint>, attr: Option<&WindowAttr>, start: *mut u8, len: usize,
-        out: Out<Handle<Window>>, context: Context,
+        endpoint: Handle<Endpoint>,
+        attr: Option<&WindowAttr>,
+        start: *mut u8,
+        len: usize,
+        out: Out<Handle<Window>>,
+        context: Context,
     ) {
         let (out, (group, options)) = (required(out)?, join(endpoint, required(attr)?)?);
         let memory = lent!(start, len).into_window();
@@ -159,8 +171,18 @@ entries! {
         Ok(())
     }
 
-    fn shared_query(it: Handle<Window>, member: usize, size: Out<usize>, unit: Out<u32>, base: Out<usize>) {
-        let segment = if member == FI_MUSLIN_ANY_MEMBER { it.window.first_shared() } else { it.window.shared_query(member)? };
+    fn shared_query(
+        it: Handle<Window>,
+        member: usize,
+        size: Out<usize>,
+        unit: Out<u32>,
+        base: Out<usize>,
+    ) {
+        let segment = if member == FI_MUSLIN_ANY_MEMBER {
+            it.window.first_shared()
+        } else {
+            it.window.shared_query(member)?
+        };
         required(size)?.write(segment.memory.len());
         required(unit)?.write(segment.unit);
         required(base)?.write(base_of(&segment.memory));
@@ -175,18 +197,48 @@ entries! {
         it.access(member, at, Access::Read, lent!(start, len))
     }
 
-    fn accumulate(it: Handle<Window>, start: *mut u8, count: usize, member: usize, at: u64, datatype: u32, op: u32) {
+    fn accumulate(
+        it: Handle<Window>,
+        start: *mut u8,
+        count: usize,
+        member: usize,
+        at: u64,
+        datatype: u32,
+        op: u32,
+    ) {
         let (op, scalar) = (Form::Plain.op(op)?, scalar_of(datatype)?);
-        it.access(member, at, Access::Atomic(op, scalar), lent!(start, count.saturating_mul(scalar.size())))
+        it.access(
+            member,
+            at,
+            Access::Atomic(op, scalar),
+            lent!(start, count.saturating_mul(scalar.size())),
+        )
     }
 
-    fn fetch(it: Handle<Window>, start: *mut u8, count: usize, member: usize, at: u64, datatype: u32, op: u32) {
+    fn fetch(
+        it: Handle<Window>,
+        start: *mut u8,
+        count: usize,
+        member: usize,
+        at: u64,
+        datatype: u32,
+        op: u32,
+    ) {
         let ((op, values), scalar) = (fetching(op, count)?, scalar_of(datatype)?);
-        it.access(member, at, Access::Fetch(op, scalar), lent!(start, values.saturating_mul(scalar.size())))
+        it.access(
+            member,
+            at,
+            Access::Fetch(op, scalar),
+            lent!(start, values.saturating_mul(scalar.size())),
+        )
     }
 
     fn flush(it: Handle<Window>, member: usize) {
-        Ok(if member == FI_MUSLIN_ANY_MEMBER { it.window.flush_all() } else { it.window.flush(member) }?)
+        Ok(if member == FI_MUSLIN_ANY_MEMBER {
+            it.window.flush_all()
+        } else {
+            it.window.flush(member)
+        }?)
     }
 
     fn barrier(it: Handle<Window>) {

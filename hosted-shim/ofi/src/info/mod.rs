@@ -102,7 +102,14 @@ fn request(
 }
 
 entries! {
-    pub fn getinfo(api: u32, node: Text, service: Text, flags: u64, hints: Option<&Info>, out: Out<*mut Info>) {
+    pub fn getinfo(
+        api: u32,
+        node: Text,
+        service: Text,
+        flags: u64,
+        hints: Option<&Info>,
+        out: Out<*mut Info>,
+    ) {
         let out = required(out)?;
         ensure(flags & CORE_PROVIDER_ONLY == 0, Errno::NODATA)?;
         // SAFETY: the hints are the caller's, of the version that it names.
@@ -110,7 +117,11 @@ entries! {
         settings::key()?;
         let offer = Offer::meeting(&hints)?;
         let places = request(&hints, node.get(), service.get(), flags)?.places()?;
-        out.write(places.iter().rfold(ptr::null_mut(), |next, place| describe(&offer, &hints, place, next)));
+        out.write(
+            places
+                .iter()
+                .rfold(ptr::null_mut(), |next, place| describe(&offer, &hints, place, next)),
+        );
         Ok(())
     }
 }

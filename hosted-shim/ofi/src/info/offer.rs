@@ -77,16 +77,16 @@ fn unmet(what: &str, wanted: impl std::fmt::LowerHex) -> Errno {
     Errno::NODATA
 }
 
-/// Fails unless the hints in `$fields` are each at most, or each among the bits of, the offer's.
+/// Fails unless the listed hints are each at most, or each among the bits of, the offer's.
 macro_rules! check {
     ($hints:ident <= $offer:ident: $($part:ident . $field:ident),+) => {$(
         if $hints.$part.$field > $offer.$part.$field {
-            return Err(unmet(concat!(stringify!($part), " ", stringify!($field)), $hints.$part.$field));
+            return Err(unmet(stringify!($part.$field), $hints.$part.$field));
         }
     )+};
     ($hints:ident in $offer:ident: $($part:ident . $field:ident),+) => {$(
         if $hints.$part.$field & !$offer.$part.$field != 0 {
-            return Err(unmet(concat!(stringify!($part), " ", stringify!($field)), $hints.$part.$field));
+            return Err(unmet(stringify!($part.$field), $hints.$part.$field));
         }
     )+};
 }
@@ -130,7 +130,9 @@ impl Offer {
     /// What the provider gives to `hints`, or `-FI_ENODATA`.
     pub fn meeting(hints: &Hints) -> Result<Self> {
         let offer = Self::shaped_by(hints, capabilities(hints)?);
-        check!(hints in offer: tx.op_flags, tx.msg_order, tx.comp_order, rx.op_flags, rx.msg_order, rx.comp_order);
+        check!(hints in offer:
+            tx.op_flags, tx.msg_order, tx.comp_order, rx.op_flags, rx.msg_order, rx.comp_order
+        );
         check!(hints <= offer:
             tx.inject_size, tx.size, tx.iov_limit, tx.rma_iov_limit, rx.size, rx.iov_limit,
             endpoint.protocol_version, endpoint.max_msg_size, endpoint.max_order_raw_size,
@@ -142,14 +144,14 @@ impl Offer {
             domain.auth_key_size, domain.mr_cnt
         );
         if or(hints.endpoint.r#type, FI_EP_RDM) != FI_EP_RDM {
-            return Err(unmet("endpoint type", hints.endpoint.r#type));
+            return Err(unmet("endpoint.type", hints.endpoint.r#type));
         }
         if or(hints.endpoint.protocol, PROTOCOL) != PROTOCOL {
-            return Err(unmet("endpoint protocol", hints.endpoint.protocol));
+            return Err(unmet("endpoint.protocol", hints.endpoint.protocol));
         }
-        // This one bit is a demand, for virtual addresses. The others are what the caller tolerates.
+        // This bit demands virtual addresses. The others are only what the caller tolerates.
         if hints.domain.mr_mode & (FI_MR_BASIC | FI_MR_SCALABLE) == FI_MR_BASIC {
-            return Err(unmet("domain mr_mode", hints.domain.mr_mode));
+            return Err(unmet("domain.mr_mode", hints.domain.mr_mode));
         }
         Ok(offer)
     }

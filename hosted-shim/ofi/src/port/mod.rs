@@ -113,9 +113,9 @@ impl Port {
             self.with(|port| (port.core.address(), *port.core.counters(), *port.core.traffic()));
         let Counters { sends, receives, writes, reads, remote, .. } = counters;
         host::info(format_args!(
-            "closing {address}; counters: sends={} receives={} writes={} reads={} atomics={} remote_writes={} \
-             remote_reads={} failed={} datagrams_sent={} datagrams_received={} retransmissions={} \
-             broken_invariants={}",
+            "closing {address}; counters: sends={} receives={} writes={} reads={} atomics={} \
+             remote_writes={} remote_reads={} failed={} datagrams_sent={} datagrams_received={} \
+             retransmissions={} broken_invariants={}",
             sends.done,
             receives.done,
             writes.done,
@@ -192,6 +192,12 @@ impl Locked<'_> {
     #[inline]
     pub fn note_work(&mut self) {
         self.state.idle_since = None;
+        self.note_call();
+    }
+
+    /// Notes any call that made no poll.
+    #[inline]
+    pub fn note_call(&mut self) {
         self.state.calls_since_poll += 1;
         if self.state.calls_since_poll >= CALLS_PER_POLL {
             self.catch_up();
