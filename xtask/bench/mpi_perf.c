@@ -25,7 +25,8 @@ static MPI_Win window;
 
 static void fill(size_t first, int count) {
     for (int i = 0; verifying && i < count; i++)
-        for (int byte = 0; byte < size; byte++) outgoing[i * stride + byte] = pattern(first + i, byte);
+        for (int byte = 0; byte < size; byte++)
+            outgoing[i * stride + byte] = pattern(first + i, byte);
 }
 
 /* Checks that each incoming byte is `times` what was sent. */

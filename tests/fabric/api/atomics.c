@@ -137,7 +137,8 @@ static void try_family(enum family family, int operations) {
     for (enum variant variant = 0; variant <= (family == PLAIN ? INJECT : GENERAL); variant++) {
         for (enum fi_datatype type = 0; type <= FI_UINT128; type++) {
             int valid = 0;
-            for (enum fi_op op = 0; op <= FI_MSWAP; op++) valid += try_pair(family, variant, type, op);
+            for (enum fi_op op = 0; op <= FI_MSWAP; op++)
+                valid += try_pair(family, variant, type, op);
             if (type <= FI_UINT64) EQUAL(valid, operations);
             if (type == FI_FLOAT || type == FI_DOUBLE) CHECK(valid > 0);
         }

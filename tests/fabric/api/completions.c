@@ -125,10 +125,16 @@ static void reaches(struct fid_cntr *counter, uint64_t count) {
     EQUAL(fi_cntr_read(counter), count);
 }
 
-static void *fail_a_write_soon(void *unused) {
-    usleep(20000);
-    OK(write_with(&a, "x", 1, KEY + 1, SENT, 0));
-    return unused;
+static atomic_bool woken;
+
+/* Only a failure during the wait ends it, and there is no telling when the wait has begun. */
+static void *fail_writes_until_woken(void *count) {
+    for (; !woken; usleep(20000)) {
+        OK(write_with(&a, "x", 1, KEY + 1, SENT, 0));
+        CHECK(next_entry(&a).err);
+        ++*(uint64_t *)count;
+    }
+    return NULL;
 }
 
 TEST(counters_count_each_kind_once_and_a_failure_wakes_a_waiter) {
@@ -157,10 +163,12 @@ TEST(counters_count_each_kind_once_and_a_failure_wakes_a_waiter) {
     CHECK(old == 1 && word == 2 && stays_quiet(&a));
 
     pthread_t failing;
-    OK(pthread_create(&failing, NULL, fail_a_write_soon, NULL));
+    uint64_t failures = 0;
+    OK(pthread_create(&failing, NULL, fail_writes_until_woken, &failures));
     EQUAL(fi_cntr_wait(writes, 3, PATIENCE_MS), -FI_EAVAIL);
+    woken = true;
     OK(pthread_join(failing, NULL));
-    CHECK(fi_cntr_readerr(writes) == 1 && fi_cntr_read(writes) == 2);
+    CHECK(fi_cntr_readerr(writes) == failures && fi_cntr_read(writes) == 2);
     EQUAL(fi_cntr_readerr(sends) + fi_cntr_readerr(reads), 0);
 }
 

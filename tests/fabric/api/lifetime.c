@@ -182,7 +182,8 @@ TEST(closing_too_early_does_no_harm_and_closing_in_order_leaks_nothing) {
     CHECK(mallinfo2().uordblks < heap + 8 * KIB);
     CHECK(mapped("") < space + 64 * MIB);
     /* A thread that has been joined can stay listed for a moment. */
-    for (double start = now_ms(); threads() > 1; usleep(1000)) CHECK(now_ms() - start < PATIENCE_MS);
+    for (double start = now_ms(); threads() > 1; usleep(1000))
+        CHECK(now_ms() - start < PATIENCE_MS);
 }
 
 /* ---- Forking ---- */

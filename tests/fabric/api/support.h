@@ -39,7 +39,8 @@
 #define EQUAL(found, wanted)                                                                       \
     do {                                                                                           \
         long long found_ = (long long)(found), wanted_ = (long long)(wanted);                      \
-        if (found_ != wanted_) FAIL("%s is %lld, not %s (%lld)", #found, found_, #wanted, wanted_); \
+        if (found_ != wanted_)                                                                     \
+            FAIL("%s is %lld, not %s (%lld)", #found, found_, #wanted, wanted_);                   \
     } while (0)
 #define OK(call) EQUAL(call, 0)
 /* Says, in any later failure, which turn of a loop it was. */

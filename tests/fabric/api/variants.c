@@ -81,7 +81,8 @@ static struct fi_msg_rma general_rma(struct buffer *m) {
         size_t start = m->size * i / count, end = m->size * (i + 1) / count;
         pieces[i] = (struct fi_rma_iov){OFFSET + start, end - start, KEY};
     }
-    return (struct fi_msg_rma){m->parts, NULL, m->count, a.peer, pieces, count, CONTEXT(SENT), DATA};
+    void *context = CONTEXT(SENT);
+    return (struct fi_msg_rma){m->parts, NULL, m->count, a.peer, pieces, count, context, DATA};
 }
 
 static ssize_t write_window(enum variant variant, struct buffer *m) {
