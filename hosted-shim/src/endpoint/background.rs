@@ -1,6 +1,7 @@
 //! The thread that keeps an endpoint moving while the application is busy elsewhere.
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{io, process};
@@ -11,7 +12,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use super::shared::Shared;
 
 /// How often it looks whether the application is still calling. It takes over after one such time
-/// without a call.
+/// without a call, or at once for an async task.
 const PATIENCE: Duration = Duration::from_millis(1);
 
 pub(super) struct Background<B: Buffer + 'static> {
@@ -36,6 +37,13 @@ impl<B: Buffer + 'static> Background<B> {
     pub(super) fn is_in_this_process(&self) -> bool {
         self.process == process::id()
     }
+
+    /// Cuts its patience short.
+    pub(super) fn summon(&self) {
+        if let Some(thread) = &self.thread {
+            thread.thread().unpark();
+        }
+    }
 }
 
 impl<B: Buffer + 'static> Drop for Background<B> {
@@ -47,8 +55,11 @@ impl<B: Buffer + 'static> Drop for Background<B> {
         self.shared.enter().state.stopping = true;
         self.shared.no_waiters.notify_one();
         thread.thread().unpark();
-        // A panic there has been printed already.
-        let _ended = thread.join();
+        // Waking a task can drop it, and the endpoint with it, on that very thread.
+        if thread.thread().id() != thread::current().id() {
+            // A panic there has been printed already.
+            let _ended = thread.join();
+        }
     }
 }
 
@@ -56,13 +67,21 @@ fn run<B: Buffer + 'static>(shared: &Shared<B>) {
     loop {
         let calls = shared.calls();
         thread::park_timeout(PATIENCE);
-        if shared.calls() != calls {
+        if shared.calls() != calls && !shared.is_awaited() {
             continue;
         }
         let mut guard = shared.lock();
-        let since = shared.now();
-        while shared.calls() == calls && guard.state.waiters == 0 && !guard.state.stopping {
-            guard = if guard.progress() || guard.deadline() <= guard.now() {
+        let mut since = shared.now();
+        while !guard.state.stopping
+            && (shared.is_awaited() || (shared.calls() == calls && guard.state.waiters == 0))
+        {
+            let arrived = guard.progress_for_tasks();
+            guard = if let Some(tasks) = guard.take_due_tasks() {
+                since = guard.now();
+                drop(guard);
+                tasks.for_each(Waker::wake);
+                shared.lock()
+            } else if arrived || guard.deadline() <= guard.now() {
                 // Between polls the application can have the lock back.
                 drop(guard);
                 thread::yield_now();

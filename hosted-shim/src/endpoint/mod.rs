@@ -1,8 +1,10 @@
 //! The hosted endpoint: a core endpoint with a clock, a lock, and a thread that keeps it moving.
 
+mod awaiting;
 mod background;
 mod calls;
 mod shared;
+mod tasks;
 mod typed;
 mod waiting;
 

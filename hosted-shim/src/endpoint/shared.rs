@@ -5,14 +5,16 @@
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
 use std::time::Duration;
 
 use muslin_core::{Buffer, Instant};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use super::Core;
+use super::tasks::{TaskId, Tasks};
 
 /// A link without a descriptor is polled after an eighth of the time that it has been quiet,
 /// within these bounds.
@@ -29,7 +31,8 @@ pub(super) struct State<B: Buffer + 'static> {
     followers: usize,
     /// Application threads that are waiting, and so make progress themselves.
     pub(super) waiters: usize,
-    pub(super) background_parked: bool,
+    tasks: Tasks,
+    background_parked: bool,
     pub(super) stopping: bool,
 }
 
@@ -45,6 +48,8 @@ pub(super) struct Shared<B: Buffer + 'static> {
     state: Mutex<State<B>>,
     /// Changes with each of the application's calls. Written under the lock, and read without it.
     calls: AtomicU32,
+    /// Whether an async task is pending. Written and read in the same way.
+    awaited: AtomicBool,
     epoch: std::time::Instant,
     link: Option<OwnedFd>,
     /// Wakes the watcher.
@@ -64,10 +69,12 @@ impl<B: Buffer + 'static> Shared<B> {
                 watcher: Watcher::None,
                 followers: 0,
                 waiters: 0,
+                tasks: Tasks::default(),
                 background_parked: false,
                 stopping: false,
             }),
             calls: AtomicU32::new(0),
+            awaited: AtomicBool::new(false),
             epoch: std::time::Instant::now(),
             bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             followers: Condvar::new(),
@@ -92,6 +99,10 @@ impl<B: Buffer + 'static> Shared<B> {
 
     pub(super) fn calls(&self) -> u32 {
         self.calls.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn is_awaited(&self) -> bool {
+        self.awaited.load(Ordering::Relaxed)
     }
 
     #[inline]
@@ -183,7 +194,7 @@ impl<B: Buffer + 'static> Guard<'_, B> {
         guard
     }
 
-    /// Lets go of the lock until no application thread is waiting.
+    /// Lets go of the lock until no application thread is waiting, or a task is.
     pub(super) fn park_background(mut self) {
         self.state.background_parked = true;
         let parked = self
@@ -191,6 +202,40 @@ impl<B: Buffer + 'static> Guard<'_, B> {
             .no_waiters
             .wait_while(self.state, |state| state.background_parked && !state.stopping);
         drop(parked);
+    }
+
+    pub(super) fn unpark_background(&mut self) {
+        if std::mem::take(&mut self.state.background_parked) {
+            self.shared.no_waiters.notify_one();
+        }
+    }
+
+    /// [`progress`](Self::progress) by a poll that is not a call, so tasks must be told of it.
+    pub(super) fn progress_for_tasks(&mut self) -> bool {
+        let deadline = self.deadline();
+        let arrived = self.progress();
+        if arrived || deadline <= self.now() {
+            self.state.tasks.stir();
+        }
+        arrived
+    }
+
+    pub(super) fn add_task(&mut self, waker: Waker) -> TaskId {
+        self.shared.awaited.store(true, Ordering::Relaxed);
+        self.unpark_background();
+        self.state.tasks.add(waker, self.shared.calls())
+    }
+
+    pub(super) fn remove_task(&mut self, task: TaskId) -> Option<Waker> {
+        let waker = self.state.tasks.remove(task);
+        self.shared.awaited.store(!self.state.tasks.is_empty(), Ordering::Relaxed);
+        waker
+    }
+
+    pub(super) fn take_due_tasks(&mut self) -> Option<impl Iterator<Item = Waker> + use<B>> {
+        let due = self.state.tasks.take_due(self.shared.calls())?;
+        self.shared.awaited.store(false, Ordering::Relaxed);
+        Some(due)
     }
 }
 

@@ -26,6 +26,14 @@ pub enum Event<B> {
     Peer(PeerEvent),
 }
 
+impl<B: Buffer + 'static> Event<B> {
+    pub(super) fn take(core: &mut Core<B>) -> Option<Self> {
+        core.next_completion()
+            .map(Self::Completion)
+            .or_else(|| core.next_peer_event().map(Self::Peer))
+    }
+}
+
 impl<B: Buffer + 'static> Endpoint<B> {
     /// Makes progress until there is a completion, and takes it. With no time, it polls once.
     #[inline]
@@ -36,11 +44,7 @@ impl<B: Buffer + 'static> Endpoint<B> {
     /// The same, or until a connection ends. A receive outlives its peer, so this, with
     /// [`watch`](Self::watch), is how to wait for an answer that may never come.
     pub fn wait_event(&self, timeout: Duration) -> Result<Event<B>, TimedOut> {
-        self.wait_until(timeout, |core| {
-            core.next_completion()
-                .map(Event::Completion)
-                .or_else(|| core.next_peer_event().map(Event::Peer))
-        })
+        self.wait_until(timeout, Event::take)
     }
 
     /// Waits until every transmit to `peer`, or to anyone, has finished, quiet ones included.
@@ -99,8 +103,8 @@ impl<B: Buffer + 'static> Endpoint<B> {
         guard.state.waiters += 1;
         let mut guard = guard.sleep(until, active_at);
         guard.state.waiters -= 1;
-        if guard.state.waiters == 0 && std::mem::take(&mut guard.state.background_parked) {
-            self.shared.no_waiters.notify_one();
+        if guard.state.waiters == 0 {
+            guard.unpark_background();
         }
         guard
     }

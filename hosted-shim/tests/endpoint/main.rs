@@ -8,4 +8,5 @@ mod progress;
 #[cfg(feature = "dpdk")]
 mod queues;
 mod support;
+mod tasks;
 mod udp;
