@@ -10,7 +10,9 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType, ipproto
 use tempfile::{TempDir, tempdir_in};
 
 use crate::allocation::assert_allocates_nothing;
-use crate::support::{PATIENCE, exercise, next, next_bytes, open, pattern};
+use crate::support::{
+    PATIENCE, assert_cannot_reach_ipv6, exercise, next, next_bytes, open, pattern,
+};
 
 /// A memif, whose socket is named by a relative path.
 struct Memif(TempDir, u32);
@@ -165,4 +167,9 @@ fn junk_frames_are_counted_and_dropped() -> Result<()> {
     assert!(endpoint.wait(Duration::from_millis(10)).is_err());
     assert_eq!(endpoint.lock().traffic().datagrams_received, 0);
     Ok(())
+}
+
+#[test]
+fn a_dpdk_link_fails_a_send_to_ipv6() -> Result<()> {
+    assert_cannot_reach_ipv6(&open(&Namespace::new()?, "dpdk:net_null46,no-rx=1", "10.77.0.1")?)
 }

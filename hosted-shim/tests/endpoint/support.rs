@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use muslin_hosted::{Completion, Endpoint, Kind, Memory, PeerId, Selector, Target, WindowOptions};
-use muslin_rig::Namespace;
+use muslin_hosted::{
+    Address, Completion, Endpoint, Failure, Kind, Memory, PeerId, Selector, Target, WindowOptions,
+};
+use muslin_rig::{Namespace, Pair};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -39,6 +41,13 @@ pub fn next(endpoint: &Endpoint, kind: Kind) -> Result<Completion<Memory>> {
 pub fn next_bytes(endpoint: &Endpoint, kind: Kind) -> Result<Vec<u8>> {
     let done = next(endpoint, kind)?;
     Ok(done.buffer.context("no buffer came back")?.to_vec()[..done.len].into())
+}
+
+/// Checks that an endpoint with only IPv4 says so, and does not blame a silent peer.
+pub fn assert_cannot_reach_ipv6(endpoint: &Endpoint) -> Result<()> {
+    endpoint.send(endpoint.add_peer(Address::new(Pair::SERVER_V6.into(), 7515))?, "hello", 0)?;
+    assert_eq!(endpoint.wait(PATIENCE)?.result, Err(Failure::Unreachable));
+    Ok(())
 }
 
 /// Checks messages both ways, multi-receive, writes and reads.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use muslin_hosted::link::LinkAddress;
 use muslin_rig::{Namespace, Pair};
 
-use crate::support::{exercise, exercise_through, open};
+use crate::support::{assert_cannot_reach_ipv6, exercise, exercise_through, open};
 
 #[test]
 fn everything_crosses_a_veth() -> Result<()> {
@@ -39,4 +39,17 @@ fn a_server_on_the_wildcard_address_answers_from_the_one_that_was_called() -> Re
 fn everything_works_over_ipv6() -> Result<()> {
     let host = Namespace::new()?;
     exercise(&open(&host, "udp", "::1")?, &open(&host, "udp", "[::1]:7515")?)
+}
+
+#[test]
+fn everything_crosses_a_veth_that_has_only_ipv6() -> Result<()> {
+    let pair = Pair::ipv6_veth()?;
+    let server = open(pair.server.namespace(), "udp", "[::]:7515")?;
+    assert_eq!(server.address().ip(), Pair::SERVER_V6);
+    exercise(&open(pair.client.namespace(), "udp", &Pair::CLIENT_V6.to_string())?, &server)
+}
+
+#[test]
+fn a_socket_bound_to_ipv4_fails_a_send_to_ipv6() -> Result<()> {
+    assert_cannot_reach_ipv6(&open(&Namespace::new()?, "udp", "127.0.0.1")?)
 }

@@ -22,7 +22,7 @@ fn ip(interface: &Interface, command: &str) -> Result<String> {
 }
 
 fn add_ipv6(interface: &Interface, address: &str) -> Result<()> {
-    ip(interface, &format!("address add {address}/64 dev eth0 nodad")).map(drop)
+    interface.add_ipv6(address.parse()?)
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::Namespace;
 use crate::wait::{PATIENCE, wait_until};
 use anyhow::{Context, Result};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 /// An interface, by its name in a namespace, which it keeps alive.
 #[derive(Clone, Debug)]
@@ -45,6 +45,12 @@ impl Interface {
     /// Gives the kernel's stack an address here, written `IP/PREFIX`.
     pub fn add_address(&self, address: &str) -> Result<()> {
         self.namespace.tool("ip", &["address", "add", address, "dev", &self.name]).map(drop)
+    }
+
+    /// Gives it an address in a /64, usable at once since no duplicate is looked for.
+    pub fn add_ipv6(&self, ip: Ipv6Addr) -> Result<()> {
+        let add = ["address", "add", &format!("{ip}/64"), "dev", &self.name, "nodad"];
+        self.namespace.tool("ip", &add).map(drop)
     }
 
     /// The Ethernet address of the kernel's side, as `ip` writes it.

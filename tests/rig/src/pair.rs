@@ -2,7 +2,7 @@
 
 use crate::{Bridge, Interface, Namespace};
 use anyhow::Result;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 /// Two hosts, each a namespace with an `eth0` at MTU 1500.
 #[derive(Clone, Debug)]
@@ -18,10 +18,22 @@ impl Pair {
     pub const SERVER: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
     /// The client's address, in the same /24.
     pub const CLIENT: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 2);
+    /// The server's address, in a /64, where the hosts have [only IPv6](Self::ipv6_veth).
+    pub const SERVER_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 1);
+    /// The client's, in the same /64.
+    pub const CLIENT_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 2);
 
     /// Hosts on one veth, with the kernel's default offloads.
     pub fn veth() -> Result<Self> {
         Self::bare_veth()?.with_addresses()
+    }
+
+    /// Hosts on one veth that has no IPv4.
+    pub fn ipv6_veth() -> Result<Self> {
+        let pair = Self::bare_veth()?;
+        pair.server.add_ipv6(Self::SERVER_V6)?;
+        pair.client.add_ipv6(Self::CLIENT_V6)?;
+        Ok(pair)
     }
 
     /// Hosts on one veth whose kernels have no address, for ends that bring their own IP stack.

@@ -97,6 +97,27 @@ fn fi_pingpong_passes_tagged_messages_over_udp() -> Result<()> {
 }
 
 #[test]
+fn fi_pingpong_passes_messages_between_hosts_that_have_only_ipv6() -> Result<()> {
+    let pair = Pair::ipv6_veth()?;
+    let mut server = fi_pingpong(pair.server.namespace(), "msg")?;
+    server.arg("-6");
+    let server = Process::spawn(server)?;
+    pair.server.namespace().wait_for_listener(CONTROL_PORT)?;
+    let mut client = fi_pingpong(pair.client.namespace(), "msg")?;
+    client.args(["-6", &Pair::SERVER_V6.to_string()]);
+    both_finish([Process::spawn(client)?, server])
+}
+
+#[test]
+fn a_dpdk_link_with_an_ipv6_address_is_refused_with_the_reason() -> Result<()> {
+    let mut command = Library::System.command(&Namespace::new()?, "fi_info")?;
+    command.env("FI_MUSLIN_LINK", "dpdk:net_null0").env("FI_MUSLIN_ADDR", "fd77::1");
+    let output = Process::spawn(command)?.wait(LIMIT)?;
+    assert!(!output.status.success() && output.stderr.contains("IPv4"), "{output:?}");
+    Ok(())
+}
+
+#[test]
 fn fi_pingpong_passes_messages_over_a_dpdk_tap() -> Result<()> {
     over_dpdk_tap("msg")
 }
