@@ -4,6 +4,7 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod firmware;
 mod fuzz;
 mod install;
@@ -40,6 +41,8 @@ enum Task {
     Sanitize(sanitize::Task),
     /// Build for release and install under a prefix
     Install(install::Task),
+    /// Make a Debian package, or the crates for a registry
+    Dist(dist::Task),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
         Task::Fuzz(task) => task.run(),
         Task::Sanitize(task) => task.run(),
         Task::Install(task) => task.run(),
+        Task::Dist(task) => task.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {error:#}");

@@ -53,12 +53,21 @@ const SUITES: &[Suite] = &[
         targets: &[],
         selection: &["--test", "mpi"],
     },
+    Suite {
+        name: "install",
+        packages: &["dpkg-dev", "fakeroot", "git", "libfabric-bin", "libfabric-dev"],
+        targets: &["thumbv7em-none-eabihf"],
+        selection: &["--test", "install"],
+    },
 ];
 
 #[derive(clap::Args)]
 pub struct Task {
     /// The suite to run; without one, every test in the workspace
     suite: Option<String>,
+    /// Install what the tests need, and run none
+    #[arg(long)]
+    set_up_only: bool,
     /// Arguments for the test programs, such as part of a test's name
     #[arg(last = true)]
     arguments: Vec<String>,
@@ -82,6 +91,9 @@ impl Task {
         packages.extend(suites.iter().flat_map(|suite| suite.packages));
         setup::packages(&packages)?;
         suites.iter().try_for_each(|suite| setup::targets(suite.targets))?;
+        if self.set_up_only {
+            return Ok(());
+        }
 
         // Build first, so that compilers and build scripts run without privilege.
         let everything = workspace.everything();

@@ -40,6 +40,9 @@ pub struct Workspace {
 #[derive(Deserialize)]
 pub struct Package {
     pub name: String,
+    pub version: String,
+    /// The registries that it may go to, unless that is any.
+    publish: Option<Vec<String>>,
     features: BTreeMap<String, Vec<String>>,
     targets: Vec<Target>,
 }
@@ -84,6 +87,11 @@ impl Workspace {
 }
 
 impl Package {
+    /// Whether it is only for work on this repository.
+    pub fn is_private(&self) -> bool {
+        self.publish.as_ref().is_some_and(Vec::is_empty)
+    }
+
     /// The package's features, apart from `default`.
     pub fn features(&self) -> impl Iterator<Item = &str> {
         self.features.keys().map(String::as_str).filter(|&name| name != "default")
