@@ -76,7 +76,11 @@ pub struct Task {
 impl Task {
     /// Runs `suite`, and shows what its tests print.
     pub fn showing_output(suite: &str) -> Self {
-        Self { suite: Some(suite.into()), arguments: vec!["--show-output".into()] }
+        Self {
+            suite: Some(suite.into()),
+            set_up_only: false,
+            arguments: vec!["--show-output".into()],
+        }
     }
 
     pub fn run(self) -> Result<()> {
