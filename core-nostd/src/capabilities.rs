@@ -14,8 +14,8 @@ bitflags! {
         const ATOMICS = 1;
         /// It serves typed access to its windows.
         const LAYOUTS = 2;
-/// It has a key, and speaks only to those that hold the same.
-const KEYED = 4;
+        /// It has a key, and speaks only to those that hold the same.
+        const KEYED = 4;
     }
 }
 
@@ -29,6 +29,7 @@ impl Services {
 /// Code behind a false one of these is not linked.
 pub(crate) const ATOMICS: bool = cfg!(feature = "atomics");
 pub(crate) const LAYOUTS: bool = cfg!(feature = "layouts");
+pub(crate) const PEER_TRAFFIC: bool = cfg!(feature = "peer-traffic");
 
 macro_rules! entries {
     ($(#[$doc:meta])* $table:ident { $($variant:ident $name:literal $summary:literal,)+ }) => {
@@ -86,6 +87,7 @@ entries! {
         CompareAtomic "compare_atomic" "Atomic compare-and-swap and masked swap",
         TypedAccess "typed_access" "Put and get that convert byte order, width and padding",
         TypedAtomic "typed_atomic" "Atomics that convert likewise",
+        Keyed "keyed" "Every operation, encrypted and authenticated under a shared key",
     }
 }
 
@@ -131,6 +133,7 @@ impl Capabilities {
             Feature::Atomic | Feature::FetchAtomic | Feature::CompareAtomic => windows && ATOMICS,
             Feature::TypedAccess => windows && LAYOUTS,
             Feature::TypedAtomic => windows && LAYOUTS && ATOMICS,
+            Feature::Keyed => cfg!(feature = "keyed"),
             _ => true,
         }
     }

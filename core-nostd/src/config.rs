@@ -3,6 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
+use crate::capabilities::PEER_TRAFFIC;
 use crate::{Error, SharedKey};
 
 /// Bytes that an operation's own slot can hold.
@@ -62,6 +63,9 @@ pub struct Config {
     /// With a key, every datagram is encrypted and authenticated, only its holders can connect,
     /// and they may all use the windows.
     pub key: Option<SharedKey>,
+    /// Whether to keep a [`Traffic`](crate::Traffic) for each peer, beside the endpoint's. It needs
+    /// the `peer-traffic` feature.
+    pub peer_traffic: bool,
 }
 
 impl Config {
@@ -101,11 +105,17 @@ impl Config {
         peer_timeout: Duration::from_secs(8),
         idle_timeout: Duration::from_secs(8),
         key: None,
+        peer_traffic: false,
     };
 
     /// The slots of all operation pools together.
     pub const fn operations(&self) -> usize {
         self.transmits + self.receives + self.early + self.events + self.services
+    }
+
+    /// How many peers have their traffic counted.
+    pub const fn metered_peers(&self) -> usize {
+        if self.peer_traffic { self.peers } else { 0 }
     }
 
     /// How many slots `pool` has.
@@ -162,6 +172,8 @@ impl Config {
             "peer_timeout must be from a millisecond to an hour"
         } else if self.idle_timeout.as_secs() > 600 {
             "idle_timeout must be at most ten minutes"
+        } else if self.peer_traffic && !PEER_TRAFFIC {
+            "peer_traffic needs its feature"
         } else {
             return Ok(());
         };
@@ -199,6 +211,18 @@ pub enum Pool {
 }
 
 impl Pool {
+    /// Every pool.
+    pub const ALL: [Self; 8] = [
+        Self::Transmits,
+        Self::Receives,
+        Self::Early,
+        Self::Events,
+        Self::Services,
+        Self::Peers,
+        Self::Windows,
+        Self::Chunks,
+    ];
+
     pub(crate) const fn remedy(self) -> &'static str {
         match self {
             Self::Peers => "remove a peer, or configure more",

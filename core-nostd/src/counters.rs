@@ -76,7 +76,7 @@ pub struct Traffic {
     pub mtu_reductions: u64,
     /// Datagrams that were not muslin's, or were cut short.
     pub dropped_malformed: u64,
-    /// Datagrams for a connection that does not exist.
+    /// Datagrams for a connection that does not exist, and handshakes that are out of date.
     pub dropped_stray: u64,
     /// Datagrams on a keyed connection that were forged, replayed or very late.
     pub dropped_unauthentic: u64,
@@ -94,4 +94,18 @@ pub struct Traffic {
     pub violations: u64,
     /// Times that muslin found a fault in itself. It should stay 0.
     pub broken_invariants: u64,
+}
+
+impl Traffic {
+    #[inline]
+    pub(crate) fn add_sent(&mut self, len: usize) {
+        self.datagrams_sent += 1;
+        self.bytes_sent += len as u64;
+    }
+
+    #[inline]
+    pub(crate) fn add_received(&mut self, len: usize) {
+        self.datagrams_received += 1;
+        self.bytes_received += len as u64;
+    }
 }

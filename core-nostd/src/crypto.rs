@@ -58,7 +58,7 @@ mod primitives {
             self.mac(parts)?.finalize().into_bytes().first_chunk().copied().ok_or(Fault::Broken)
         }
 
-        pub(crate) fn verifies(&self, parts: &[&[u8]], tag: &Tag) -> Checked<bool> {
+        pub(crate) fn verifies(&self, parts: &[&[u8]], tag: &[u8]) -> Checked<bool> {
             Ok(self.mac(parts)?.verify_truncated_left(tag).is_ok())
         }
 
@@ -122,7 +122,7 @@ mod primitives {
             match self.0 {}
         }
 
-        pub(crate) fn verifies(&self, _: &[&[u8]], _: &Tag) -> Checked<bool> {
+        pub(crate) fn verifies(&self, _: &[&[u8]], _: &[u8]) -> Checked<bool> {
             match self.0 {}
         }
 

@@ -4,11 +4,12 @@ use core::fmt;
 
 use siphasher::sip::SipHasher24;
 
-/// Sixteen random bytes, from which an endpoint draws its window keys, connection tags and
-/// handshake cookies.
+/// Sixteen random bytes, from which an endpoint draws its window keys, connection tags,
+/// handshake cookies and nonces.
 ///
 /// They must be secret and differ at every start: take them from a hardware generator or the
-/// operating system. With a repeated seed, a restarted endpoint looks like its former self.
+/// operating system. With a repeated seed, a restarted endpoint looks like its former self,
+/// and a keyed one can be made to repeat a connection's keys, which gives its traffic away.
 pub struct Seed([u8; 16]);
 
 impl Seed {

@@ -26,14 +26,15 @@ pub enum KeyFileError {
     NotAKey(PathBuf),
 }
 
-/// Reads a key for [`Config::key`](crate::Config::key). Letter case and white space do not matter.
+/// Reads a key for [`Config::key`](crate::Config::key). Letter case, white space and a byte-order
+/// mark do not matter.
 pub fn read_key_file(path: impl AsRef<Path>) -> Result<SharedKey, KeyFileError> {
     let (path, mut text) = (path.as_ref(), Vec::new());
     let read =
         File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
     let len = read.map_err(|cause| KeyFileError::Unreadable { path: path.into(), cause })?;
-    text.retain(|byte| !byte.is_ascii_whitespace());
-    let digits = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+    // A byte-order mark overrides the encoding: Windows PowerShell's `>` writes UTF-16.
+    let digits: String = encoding_rs::UTF_8.decode(&text).0.split_whitespace().collect();
     let mut bytes = [0; 32];
     match hex::decode_to_slice(digits, &mut bytes) {
         Ok(()) if len as u64 <= MAX_FILE_BYTES => Ok(SharedKey::from_bytes(bytes)),

@@ -24,6 +24,7 @@ mod key;
 pub mod link;
 mod memory;
 mod random;
+mod report;
 mod shareable;
 
 pub use endpoint::{
@@ -38,6 +39,7 @@ pub use muslin_core::{
     PeerState, Pool, Refused, RemoteCounts, Selector, SharedKey, Source, Target, Ticket, Traffic,
     Vector, WindowOptions, element, layout,
 };
+pub use report::{PeerReport, PoolUse, Report};
 pub use shareable::{AllocateError, Atomic, SharedMemory};
 
 /// Compiles and runs the code in the README and the guide.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const HEADER: &str = "include/rdma/fi_ext_muslin.h";
+const DISSECTOR: &str = "hosted-shim/wireshark/muslin.lua";
 
 /// Each shell, and where under a prefix it looks for completions.
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -100,6 +101,7 @@ impl Products {
             place(&self.command, prefix.join("bin/muslin"), "755")?,
             place(&self.provider, prefix.join(provider), "644")?,
             place(&root().join("hosted-shim/ofi").join(HEADER), prefix.join(HEADER), "644")?,
+            place(&root().join(DISSECTOR), prefix.join("share/muslin/muslin.lua"), "644")?,
         ];
         let script = tempfile::NamedTempFile::new()?;
         for (shell, under_prefix) in COMPLETIONS {

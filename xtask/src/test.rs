@@ -30,6 +30,12 @@ const SUITES: &[Suite] = &[
     },
     Suite { name: "doc", packages: &[], targets: &[], selection: &["--doc"] },
     Suite {
+        name: "command",
+        packages: &["tshark"],
+        targets: &[],
+        selection: &["--test", "command"],
+    },
+    Suite {
         name: "firmware",
         packages: muslin_emulator::PACKAGES,
         targets: muslin_emulator::TARGETS,

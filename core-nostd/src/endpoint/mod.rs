@@ -161,7 +161,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
 
     /// What it has sent, received and dropped.
     pub fn traffic(&self) -> &Traffic {
-        &self.transport.traffic
+        &self.transport.meter.total
     }
 
     /// Its link.

@@ -6,7 +6,7 @@ use super::Endpoint;
 use crate::link::Link;
 use crate::storage::{PeerIndex, Storage};
 use crate::transport::{Applicant, State};
-use crate::{Address, Error, Failure, PeerId, Pool, Services};
+use crate::{Address, Error, Failure, PeerId, Pool, Services, Traffic};
 
 /// Where a peer's connection stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,8 @@ pub struct PeerInfo {
     pub max_datagram: usize,
     /// How many datagrams may be in flight to it.
     pub window: usize,
+    /// How many of [`Config::packets`](crate::Config::packets) it holds.
+    pub packets: usize,
     /// The smoothed round trip, once measured.
     pub round_trip: Option<Duration>,
 }
@@ -106,8 +108,20 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
             services: Services::from_bits_retain(connection.remote_services()),
             max_datagram: connection.max_datagram(),
             window: connection.window(),
+            packets: connection.packets(),
             round_trip: connection.round_trip_nanos().map(Duration::from_nanos),
         })
+    }
+
+    /// Every peer and stranger in the table.
+    pub fn peers(&self) -> impl Iterator<Item = PeerId> {
+        self.transport.peers().filter_map(|slot| self.transport.records.peer_id(slot).ok())
+    }
+
+    /// The traffic of a peer's connections since it entered the table, without their handshakes,
+    /// if [`Config::peer_traffic`](crate::Config::peer_traffic) is set.
+    pub fn peer_traffic(&self, peer: PeerId) -> Option<&Traffic> {
+        self.transport.meter.of(self.slot_of(peer).ok()?)
     }
 
     /// Takes the news that a connection has ended. A peer keeps only its latest.

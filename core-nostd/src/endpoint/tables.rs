@@ -5,7 +5,7 @@ use heapless::Vec;
 use crate::ops::{Chunk, Manifest, Op, OperationTables, Peer, Ring, Window, WindowId};
 use crate::storage::{Allocate, PeerIndex, Static, StaticTable, Storage, Table};
 use crate::transport::{Connection, Keys, Packet, TimerSlot, TransportTables};
-use crate::{Buffer, Config, Error};
+use crate::{Buffer, Config, Error, Traffic};
 
 /// The table space that an unkeyed peer takes, in bytes, whether it is idle or busy.
 pub const BYTES_PER_PEER: usize = size_of::<Connection>()
@@ -34,6 +34,7 @@ impl<S: Allocate> Tables<S> {
                 packets: table::<S, _>(config.packets)?,
                 reorder: table::<S, _>(config.reorder_bytes)?,
                 keys: table::<S, _>(config.key.map_or(0, |_| config.peers))?,
+                traffic: table::<S, _>(config.metered_peers())?,
             },
             operations: OperationTables {
                 slots: table::<S, _>(config.operations())?,
@@ -53,6 +54,7 @@ impl<S: Storage> Tables<S> {
         let Self { transport, operations } = self;
         transport.connections.capacity() == config.peers
             && (config.key.is_none() || transport.keys.capacity() == config.peers)
+            && transport.traffic.capacity() == config.metered_peers()
             && transport.packets.capacity() == config.packets
             && transport.reorder.capacity() == config.reorder_bytes
             && operations.slots.capacity() == config.operations()
@@ -86,6 +88,7 @@ macro_rules! static_tables {
             { $config.packets },
             { $config.chunks },
             { $config.reorder_bytes },
+            { $config.metered_peers() },
         >
     };
 }
@@ -101,6 +104,7 @@ pub struct StaticTables<
     const PACKETS: usize,
     const CHUNKS: usize,
     const REORDER_BYTES: usize,
+    const METERED: usize,
 > {
     connections: Vec<Connection, PEERS>,
     addresses: Vec<Option<PeerIndex>, PEERS>,
@@ -108,6 +112,7 @@ pub struct StaticTables<
     packets: Vec<Packet<Manifest>, PACKETS>,
     reorder: Vec<u8, REORDER_BYTES>,
     ciphers: Vec<Keys, PEERS>,
+    traffic: Vec<Traffic, METERED>,
     slots: Vec<Op<Static<B>>, OPERATIONS>,
     peers: Vec<Peer, PEERS>,
     posted: Vec<Ring, RECEIVES>,
@@ -127,7 +132,20 @@ impl<
     const PACKETS: usize,
     const CHUNKS: usize,
     const REORDER_BYTES: usize,
-> StaticTables<B, PEERS, OPERATIONS, RECEIVES, EARLY, WINDOWS, PACKETS, CHUNKS, REORDER_BYTES>
+    const METERED: usize,
+>
+    StaticTables<
+        B,
+        PEERS,
+        OPERATIONS,
+        RECEIVES,
+        EARLY,
+        WINDOWS,
+        PACKETS,
+        CHUNKS,
+        REORDER_BYTES,
+        METERED,
+    >
 {
     /// Empty tables. They are all zeros, so a static of them takes no flash.
     #[allow(clippy::new_without_default, reason = "a default would be built on the stack")]
@@ -139,6 +157,7 @@ impl<
             packets: Vec::new(),
             reorder: Vec::new(),
             ciphers: Vec::new(),
+            traffic: Vec::new(),
             slots: Vec::new(),
             peers: Vec::new(),
             posted: Vec::new(),
@@ -159,6 +178,7 @@ impl<
                 packets: StaticTable(&mut self.packets),
                 reorder: StaticTable(&mut self.reorder),
                 keys: StaticTable(&mut self.ciphers),
+                traffic: StaticTable(&mut self.traffic),
             },
             operations: OperationTables {
                 slots: StaticTable(&mut self.slots),

@@ -46,8 +46,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
 
     /// Walks the table.
     pub(crate) fn vacant_peers(&self) -> usize {
-        self.connections.capacity()
-            - self.connections.iter().filter(|c| c.state != State::Vacant).count()
+        self.connections.capacity() - self.peers().count()
     }
 
     /// Gives `address` the lowest vacant slot, or none if the table is full.
@@ -77,6 +76,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let hash = self.hash(&address);
         self.addresses.chain(&mut self.connections, hash, peer)?;
         self.records.renew(peer)?;
+        self.meter.renew(peer)?;
         Ok(Some(peer))
     }
 
@@ -124,7 +124,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 && expendable(connection, quiet)
                 && self.records.interest(peer)? == Interest::None
             {
-                self.traffic.peers_reclaimed += 1;
+                self.meter.total.peers_reclaimed += 1;
                 return self.dismiss(peer);
             }
         }

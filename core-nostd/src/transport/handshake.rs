@@ -52,7 +52,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
 
     pub(super) fn answer(&mut self, path: &Path, tag: u32, greeting: Greeting) {
         if self.greetings.push_back((*path, Greeting { echo: tag.into(), ..greeting })).is_err() {
-            self.traffic.dropped_for_room += 1;
+            self.meter.total.dropped_for_room += 1;
         }
     }
 
@@ -100,14 +100,17 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 } else {
                     reason.unwrap_or(Failure::ConnectionReset)
                 };
+                if self.keyring.is_signed_reset(peer, greeting)? {
+                    return self.disconnect(peer, why);
+                }
                 self.on_bad_news(peer, why)
             }
             _ => self.stray(),
         }
     }
 
-    /// A `REFUSE` or `RESET` proves nothing, so with a key it only shortens our patience: it is
-    /// believed if the peer then stays silent.
+    /// Anyone could have sent this `REFUSE` or `RESET`, so with a key it only prompts a probe, and
+    /// words the error if the peer then stays silent.
     fn on_bad_news(&mut self, peer: PeerIndex, why: Failure) -> Checked {
         let connection = self.connections.at_mut(peer)?;
         if !self.keyring.is_keyed() || connection.state == State::Closing {
@@ -133,7 +136,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             return self.refuse(path, tag, Failure::Version);
         }
         if !is_sound(hello) {
-            self.traffic.dropped_malformed += 1;
+            self.meter.total.dropped_malformed += 1;
             return Ok(());
         }
         match (self.keyring.is_keyed(), hello.services & Services::KEYED.bits() != 0) {
@@ -164,6 +167,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         };
         let cookie = cookie_of(period);
         if hello.cookie != cookie && hello.cookie != cookie_of(period.wrapping_sub(1)) {
+            self.meter.total.dropped_stray += u64::from(hello.cookie != 0);
             self.answer(path, tag, Greeting { cookie, ..Greeting::new(kind::CHALLENGE) });
             return Ok(());
         }
@@ -203,6 +207,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
     ) -> Checked {
         self.keyring.agree(peer, proof)?;
         let connection = self.connections.at_mut(peer)?;
+        #[cfg(feature = "log")]
+        log::info!("connected to {}", path.address);
         connection.state = State::Open;
         connection.path.hop = path.hop;
         connection.heard_at = self.now.ticks();
@@ -228,18 +234,21 @@ impl<S: Storage, R: Records> Transport<S, R> {
         (session.next_number, session.echoed, session.latest_seen) =
             (FIRST_NUMBER, before_first, before_first);
         (session.send_position, session.receive_position) = (FIRST_POSITION, FIRST_POSITION);
-        self.traffic.connections += 1;
+        self.meter.count(peer, |traffic| traffic.connections += 1);
         self.wake(peer)
     }
 
     fn refuse(&mut self, path: &Path, tag: u32, why: Failure) -> Checked {
-        self.traffic.connections_refused += 1;
+        // Anyone can cause this as often as they like, so it is not logged by default.
+        #[cfg(feature = "log")]
+        log::debug!("refused {}, which will report: {why}", path.address);
+        self.meter.total.connections_refused += 1;
         self.answer(path, tag, Greeting { reason: why.code(), ..Greeting::new(kind::REFUSE) });
         Ok(())
     }
 
     fn stray(&mut self) -> Checked {
-        self.traffic.dropped_stray += 1;
+        self.meter.total.dropped_stray += 1;
         Ok(())
     }
 

@@ -94,6 +94,22 @@ impl<S: Storage> Keyring<S> {
         key.verifies(&[greeting.as_bytes(), &proof.nonce, answered], &proof.mac)
     }
 
+    /// Ties a `RESET` to the connection that it ends, so that the peer can believe it at once.
+    pub(super) fn sign_reset(&self, peer: PeerIndex, reset: &mut Greeting) -> Checked {
+        let Some(key) = &self.key else { return Ok(()) };
+        let Keys { ours, theirs, .. } = self.peers.at(peer)?;
+        let mac = key.sign(&[reset.as_bytes(), ours, theirs])?;
+        reset.signature = *mac.first_chunk().ok_or(Fault::Broken)?;
+        Ok(())
+    }
+
+    pub(super) fn is_signed_reset(&self, peer: PeerIndex, reset: &Greeting) -> Checked<bool> {
+        let Some(key) = &self.key else { return Ok(false) };
+        let Keys { ours, theirs, .. } = self.peers.at(peer)?;
+        let unsigned = Greeting { signature: [0; 8], ..*reset };
+        key.verifies(&[unsigned.as_bytes(), theirs, ours], &reset.signature)
+    }
+
     /// Makes the connection's ciphers from an accepted proof.
     pub(super) fn agree(&mut self, peer: PeerIndex, proof: Option<&Proof>) -> Checked {
         let Some(key) = &self.key else { return Ok(()) };
@@ -170,3 +186,6 @@ fn split(datagram: &mut [u8]) -> Option<(&[u8], &mut [u8], &mut [u8; TAG_LEN])> 
     let (secret, tag) = rest.split_last_chunk_mut()?;
     Some((clear, secret, tag))
 }
+
+#[cfg(all(test, feature = "keyed"))]
+mod tests;

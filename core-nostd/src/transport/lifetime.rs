@@ -103,8 +103,12 @@ impl<S: Storage, R: Records> Transport<S, R> {
 
         session.timeouts = session.timeouts.saturating_add(1);
         let silence_nanos = session.silence_nanos(self.peer_timeout_nanos);
-        if let Some(why) = session.rumour.filter(|_| silence_nanos >= self.peer_timeout_nanos / 8) {
-            return self.disconnect(peer, why);
+        if let Some(why) = session.rumour {
+            // A refused handshake is given up early. A connection gets all of its time.
+            let share = if connection.state == State::Connecting { 8 } else { 1 };
+            if silence_nanos >= self.peer_timeout_nanos / share {
+                return self.end(peer, why);
+            }
         }
         match connection.state {
             State::Closing if session.timeouts >= CLOSE_ATTEMPTS => {
@@ -125,13 +129,14 @@ impl<S: Storage, R: Records> Transport<S, R> {
             let oldest = self.packets.at_mut(oldest)?;
             // Until a long round trip is measured, each copy is replaced before it can be missed.
             if session.timeouts == 1 && oldest.resent {
-                self.traffic.mtu_reductions += u64::from(session.on_oldest_lost(oldest.len));
+                let reductions = u64::from(session.on_oldest_lost(oldest.len));
+                self.meter.count(peer, |traffic| traffic.mtu_reductions += reductions);
             }
             session.set_fate(oldest, Fate::Lost);
             session.resend_allowed = true;
         }
         session.restart_timer(self.now, self.peer_timeout_nanos);
-        self.traffic.timeouts += 1;
+        self.meter.count(peer, |traffic| traffic.timeouts += 1);
         Ok(())
     }
 
@@ -145,11 +150,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 _ => Failure::ConnectionReset,
             };
             let instance = self.instance.into();
-            self.answer(
-                &path,
-                tag,
-                Greeting { instance, reason: reason.code(), ..Greeting::new(kind::RESET) },
-            );
+            let (reason, echo) = (reason.code(), tag.into());
+            let mut reset = Greeting { instance, reason, echo, ..Greeting::new(kind::RESET) };
+            self.keyring.sign_reset(peer, &mut reset)?;
+            self.answer(&path, tag, reset);
         }
         self.disconnect(peer, why)
     }
@@ -170,6 +174,14 @@ impl<S: Storage, R: Records> Transport<S, R> {
                     self.notices += 1;
                 }
             }
+        }
+        #[cfg(feature = "log")]
+        match (connection.path.address, connection.state, why) {
+            (address, State::Closing, _) | (address, _, Failure::Cancelled) => {
+                log::info!("closed the connection to {address}");
+            }
+            (address, State::Connecting, _) => log::info!("cannot connect to {address}: {why}"),
+            (address, ..) => log::info!("the connection to {address} ended: {why}"),
         }
         connection.state = State::Idle;
         connection.path.hop = Default::default();

@@ -10,6 +10,7 @@ mod directory;
 mod handshake;
 mod keyring;
 mod lifetime;
+mod meter;
 mod outlet;
 mod receive;
 mod records;
@@ -27,6 +28,7 @@ pub(crate) use timers::{MAX_STEP_NANOS, TimerSlot};
 
 use self::connection::Packets;
 use self::keyring::Keyring;
+use self::meter::Meter;
 use self::reorder::Reorder;
 use self::timers::Timers;
 use crate::fault::{Checked, Fault};
@@ -48,12 +50,13 @@ pub(crate) struct TransportTables<S: Storage, M: 'static> {
     pub(crate) packets: S::Table<Packet<M>>,
     pub(crate) reorder: S::Table<u8>,
     pub(crate) keys: S::Table<Keys>,
+    pub(crate) traffic: S::Table<Traffic>,
 }
 
 pub(crate) struct Transport<S: Storage, R: Records> {
     /// The layer above.
     pub(crate) records: R,
-    pub(crate) traffic: Traffic,
+    pub(crate) meter: Meter<S>,
 
     /// The time of the poll under way or of the last one, and of the one before it.
     now: Instant,
@@ -104,7 +107,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let max_datagram = link.max_datagram().clamp(MIN_DATAGRAM, MAX_DATAGRAM);
         Self {
             records,
-            traffic: Traffic::default(),
+            meter: Meter::new(tables.traffic),
             now: Instant::ZERO,
             before: Instant::ZERO,
             connections: tables.connections,
@@ -165,6 +168,12 @@ impl<S: Storage, R: Records> Transport<S, R> {
         self.connections.at(peer)
     }
 
+    /// Every slot that stands for a peer.
+    pub(crate) fn peers(&self) -> impl Iterator<Item = PeerIndex> {
+        let slots = self.connections.iter().enumerate();
+        slots.filter(|(_, c)| c.state != State::Vacant).map(|(index, _)| PeerIndex::new(index))
+    }
+
     /// Has the connection served at the next chance.
     #[inline]
     fn wake(&mut self, peer: PeerIndex) -> Checked {
@@ -193,8 +202,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
     pub(crate) fn count(&mut self, outcome: Checked) {
         match outcome {
             Ok(()) => {}
-            Err(Fault::Broken) => self.traffic.broken_invariants += 1,
-            Err(Fault::Violation) => self.traffic.violations += 1,
+            Err(Fault::Broken) => self.meter.total.broken_invariants += 1,
+            Err(Fault::Violation) => self.meter.total.violations += 1,
         }
     }
 }
@@ -210,6 +219,10 @@ impl Connection {
 
     pub(crate) fn window(&self) -> usize {
         self.session.congestion.window().into()
+    }
+
+    pub(crate) fn packets(&self) -> usize {
+        self.session.unconsumed.into()
     }
 
     pub(crate) fn remote_services(&self) -> u8 {

@@ -2,13 +2,14 @@
 
 use super::connection::{AckOwed, Fate, Packet, Session};
 use super::keyring::Keyring;
+use super::meter::Meter;
 use super::{Packed, Records, Transport};
+use crate::Instant;
 use crate::fault::{Checked, Fault};
 use crate::link::{Blocked, Link, MIN_DATAGRAM, Path};
 use crate::storage::{PeerIndex, Storage};
 use crate::wire::datagram::{Greeting, HEADER_LEN, Header, Receipt, kind};
 use crate::wire::{VERSION, put};
-use crate::{Instant, Traffic};
 
 /// Why a connection's turn ended early.
 pub(super) enum Stop {
@@ -75,10 +76,14 @@ impl<'a> Draft<'a> {
 }
 
 #[inline]
-pub(super) fn commit(link: &mut impl Link, traffic: &mut Traffic, len: usize) {
+pub(super) fn commit<S: Storage>(
+    link: &mut impl Link,
+    meter: &mut Meter<S>,
+    peer: PeerIndex,
+    len: usize,
+) {
     link.commit(len);
-    traffic.datagrams_sent += 1;
-    traffic.bytes_sent += len as u64;
+    meter.count(peer, |traffic| traffic.add_sent(len));
 }
 
 impl Session {
@@ -158,7 +163,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
             put(&mut room, proof)?;
         }
         let len = capacity - room.len();
-        commit(link, &mut self.traffic, len);
+        link.commit(len);
+        self.meter.total.add_sent(len);
         Ok(())
     }
 

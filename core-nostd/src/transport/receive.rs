@@ -17,11 +17,12 @@ const ACK_EVERY: u8 = 32;
 impl<S: Storage, R: Records> Transport<S, R> {
     #[inline]
     pub(super) fn on_datagram(&mut self, path: &Path, bytes: &mut [u8]) {
-        self.traffic.datagrams_received += 1;
-        self.traffic.bytes_received += bytes.len() as u64;
+        let len = bytes.len();
+        self.meter.total.add_received(len);
         match Datagram::parse(bytes) {
             Some(Datagram::Stream { tag, number }) => {
                 if let Some(peer) = self.addressee(path, tag) {
+                    self.meter.attribute(peer, |traffic| traffic.add_received(len));
                     let outcome = self.on_stream(peer, path, number, bytes);
                     self.contain(peer, outcome);
                 }
@@ -30,7 +31,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 let outcome = self.on_greeting(path, greeting, proof);
                 self.count(outcome);
             }
-            None => self.traffic.dropped_malformed += 1,
+            None => self.meter.total.dropped_malformed += 1,
         }
     }
 
@@ -45,7 +46,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             Some(State::Connecting) => {}
             _ => self.disown(path, tag),
         }
-        self.traffic.dropped_stray += 1;
+        self.meter.total.dropped_stray += 1;
         None
     }
 
@@ -58,11 +59,11 @@ impl<S: Storage, R: Records> Transport<S, R> {
         bytes: &mut [u8],
     ) -> Checked {
         let Some(bytes) = self.keyring.open(peer, number, bytes)? else {
-            self.traffic.dropped_unauthentic += 1;
+            self.meter.count(peer, |traffic| traffic.dropped_unauthentic += 1);
             return Ok(());
         };
         let Some(Stream { header, ranges, records }) = Stream::parse(bytes) else {
-            self.traffic.dropped_malformed += 1;
+            self.meter.count(peer, |traffic| traffic.dropped_malformed += 1);
             return Ok(());
         };
         self.on_acknowledgement(peer, header, ranges)?;
@@ -108,9 +109,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
             }
         } else {
             if start.precedes(session.receive_position) {
-                self.traffic.dropped_duplicate += 1;
+                self.meter.count(peer, |traffic| traffic.dropped_duplicate += 1);
             } else if !self.reorder.hold(&mut session.held, (start, end), records)? {
-                self.traffic.dropped_for_room += 1;
+                self.meter.count(peer, |traffic| traffic.dropped_for_room += 1);
             }
             AckOwed::Now
         };

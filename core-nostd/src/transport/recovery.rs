@@ -166,7 +166,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 // A cut window must not hold back the packet that everything else waits for.
                 session.resend_allowed = true;
                 if cursor == session.sent.head() {
-                    self.traffic.mtu_reductions += u64::from(session.on_oldest_lost(packet.len));
+                    let reductions = u64::from(session.on_oldest_lost(packet.len));
+                    self.meter.count(peer, |traffic| traffic.mtu_reductions += reductions);
                 }
             }
             cursor = packet.next;

@@ -207,7 +207,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         )?;
         session.settle_ack();
         session.probe_owed = false;
-        commit(link, &mut self.traffic, len);
+        commit(link, &mut self.meter, peer, len);
         Ok(())
     }
 
@@ -252,7 +252,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             let header = session.launch(packet, &packed, self.records.receipt(peer)?, self.now);
             packet.len = draft.finish(header, packed.len, &mut self.keyring, peer)? as u16;
             session.send_position = packet.end();
-            commit(link, &mut self.traffic, packet.len.into());
+            commit(link, &mut self.meter, peer, packet.len.into());
 
             let first = session.sent.is_empty();
             session.sent.push(&mut self.packets, id)?;
@@ -310,8 +310,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let header = session.launch(packet, &packed, self.records.receipt(peer)?, self.now);
         packet.len = draft.finish(header, packed.len, &mut self.keyring, peer)? as u16;
         session.resend_allowed = false;
-        commit(link, &mut self.traffic, packet.len.into());
-        self.traffic.retransmissions += 1;
+        commit(link, &mut self.meter, peer, packet.len.into());
+        self.meter.count(peer, |traffic| traffic.retransmissions += 1);
 
         if packed.span < rest.span {
             // Its length is not known until it is written, so it counts as too long.

@@ -94,7 +94,8 @@ pub(crate) struct Greeting {
     pub(crate) capacity_kib: U16,
     /// Made by `CHALLENGE` and returned by `HELLO`, to prove the return address.
     pub(crate) cookie: U32,
-    pub(crate) reserved: [u8; 8],
+    /// In a `RESET` from an end that has the keys of the connection. Otherwise zeros.
+    pub(crate) signature: [u8; 8],
 }
 
 const _: () = assert!(size_of::<Greeting>() == HEADER_LEN);

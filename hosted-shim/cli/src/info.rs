@@ -92,7 +92,7 @@ with `Capabilities::of(&config)`, before they open anything. It is the same on e
 
 ## Features
 
-These are with the default cargo features, `atomics` and `layouts`.
+These are with the default cargo features, `atomics` and `layouts`, and with `keyed`.
 
 | Feature | Supported | Meaning |
 |---|---|---|";

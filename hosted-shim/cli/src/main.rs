@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
 const EXAMPLES: &str = "\
@@ -24,10 +24,23 @@ The exit status is 1 after a failure, and 2 after a wrong call.";
 /// A reliable fabric over UDP and DPDK
 #[derive(Parser)]
 #[command(name = "muslin", version, after_help = EXAMPLES)]
+struct Call {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Log connections as they are made, refused and ended. RUST_LOG gives finer control
+    #[arg(long, short, global = true)]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
 enum Command {
     Info(info::Arguments),
     Perf(perf::Arguments),
     Ping(ping::Arguments),
+    /// Print a new random key for --key-file
+    #[command(after_help = "Example:\n  (umask 077; muslin keygen > fabric.key)")]
+    Keygen,
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(muslin completions bash)")]
     Completions {
@@ -38,7 +51,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    match run(Command::parse(), &mut io::stdout()) {
+    let Call { command, verbose } = Call::parse();
+    let level = if verbose { "debug" } else { "warn" };
+    env_logger::init_from_env(env_logger::Env::default().default_filter_or(level));
+    match run(command, &mut io::stdout()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -53,9 +69,10 @@ fn run(command: Command, out: &mut impl Write) -> Result<()> {
         Command::Info(arguments) => info::run(&arguments, out),
         Command::Perf(arguments) => perf::run(&arguments, out),
         Command::Ping(arguments) => ping::run(&arguments, out),
+        Command::Keygen => Ok(writeln!(out, "{}", muslin_hosted::generate_key()?)?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), "muslin", &mut script);
+            clap_complete::generate(shell, &mut Call::command(), "muslin", &mut script);
             Ok(out.write_all(&script)?)
         }
     }

@@ -1,11 +1,12 @@
 //! The options that say where this end is, and where a server is.
 
 use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use muslin_hosted::link::{LinkAddress, LinkSpec, ParseError};
-use muslin_hosted::{Address, Endpoint, PeerId};
+use muslin_hosted::link::{AnyLink, LinkAddress, LinkSpec, ParseError};
+use muslin_hosted::{Address, Config, Endpoint, PeerId, read_key_file};
 
 /// This end.
 #[derive(clap::Args)]
@@ -17,13 +18,34 @@ pub struct Local {
     /// This end's IP[/PREFIX][:PORT]. A DPDK link needs one [default: every address of this host]
     #[arg(long = "addr", value_name = "ADDRESS")]
     address: Option<LinkAddress>,
+
+    /// Encrypt and authenticate with the key in this file, which `muslin keygen` prints
+    #[arg(long, value_name = "PATH")]
+    key_file: Option<PathBuf>,
+
+    /// Write every datagram to this pcap file, or to a numbered one if it is taken
+    #[arg(long, value_name = "PATH")]
+    capture: Option<PathBuf>,
 }
 
 impl Local {
+    fn open(&self, address: LinkAddress) -> Result<Endpoint> {
+        let key = self.key_file.as_ref().map(read_key_file).transpose()?;
+        let mut link = AnyLink::open(&self.link, address)?;
+        if let Some(file) = &self.capture {
+            link = link.capture(file)?;
+        }
+        let endpoint = Endpoint::new(link, &Config { key, peer_traffic: true, ..Config::HOSTED })?;
+        if let AnyLink::Capture(capture) = endpoint.lock().link() {
+            eprintln!("Capturing to {:?}", capture.file());
+        }
+        Ok(endpoint)
+    }
+
     /// Opens an endpoint at the servers' port, unless another was given, and says where it is.
     pub fn listen(&self) -> Result<Endpoint> {
         let local = self.address.unwrap_or_default().or_default_port();
-        let endpoint = Endpoint::open(&self.link, local)?;
+        let endpoint = self.open(local)?;
         let bound = Address::new(local.ip, endpoint.address().port());
         eprintln!("Listening on {bound} over {}", self.link);
         Ok(endpoint)
@@ -36,7 +58,7 @@ impl Local {
             IpAddr::V4(_) => LinkAddress::default(),
             IpAddr::V6(_) => IpAddr::V6(Ipv6Addr::UNSPECIFIED).into(),
         });
-        let endpoint = Endpoint::open(&self.link, local)?;
+        let endpoint = self.open(local)?;
         let peer = endpoint.add_peer(server)?;
         endpoint.lock().watch(peer, true)?;
         Ok((endpoint, peer, server))

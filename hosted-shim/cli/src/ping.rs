@@ -1,11 +1,10 @@
 //! `muslin ping`: a handshake and nothing more, so any endpoint answers and no application notices.
 
 use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use muslin_core::PROTOCOL_VERSION;
-use muslin_core::link::Link;
 use muslin_hosted::PeerState;
 use serde_json::json;
 
@@ -33,18 +32,26 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
     let (endpoint, peer, address) = arguments.local.connect(&arguments.server)?;
+    // The core times no handshake that it had to repeat, so the round trip is taken here: from
+    // the challenge, which is answered at once, to the welcome.
+    let (started_at, mut challenged_at) = (Instant::now(), None);
     // The core gives up on a silent peer by itself.
-    let answer = endpoint.wait_until(Duration::MAX, |core| match core.next_peer_event() {
-        Some(event) if event.peer == peer => Some(Err(event.cause)),
-        _ => {
-            let info = core.peer(peer).ok().filter(|info| info.state == PeerState::Connected)?;
-            Some(Ok((info, info.round_trip?)))
+    let answer = endpoint.wait_until(Duration::MAX, |core| {
+        if let Some(event) = core.next_peer_event().filter(|event| event.peer == peer) {
+            return Some(Err(event.cause));
         }
+        let info = core.peer(peer).ok()?;
+        if info.state == PeerState::Connected {
+            return Some(Ok((info, challenged_at.unwrap_or(started_at).elapsed())));
+        }
+        if core.traffic().datagrams_received > 0 {
+            challenged_at.get_or_insert_with(Instant::now);
+        }
+        None
     })?;
     let (info, round_trip) = answer.with_context(|| format!("cannot reach {address}"))?;
 
-    // The core asks the link about the route only when it has records to send.
-    let mtu = info.max_datagram.min(endpoint.lock().link_mut().max_datagram_to(&address));
+    let mtu = info.max_datagram;
     let round_trip_us = round_trip.as_nanos() as f64 / 1e3;
     let services: Vec<_> =
         info.services.iter_names().map(|(name, _)| name.to_lowercase()).collect();

@@ -97,6 +97,15 @@ pub fn define(name: &CStr, help: &CStr) {
     }
 }
 
+fn shows(level: c_int) -> bool {
+    // SAFETY: it only reads the provider's record.
+    HOST.get().is_some_and(|host| unsafe { (host.enabled)(host.provider, level, FI_LOG_CORE) } != 0)
+}
+
+pub fn shows_info() -> bool {
+    shows(FI_LOG_INFO)
+}
+
 #[track_caller]
 pub fn warn(message: impl Display) {
     log(FI_LOG_WARN, &message);
@@ -117,11 +126,7 @@ pub fn complain(message: impl Display) {
 
 #[track_caller]
 fn log(level: c_int, message: &dyn Display) {
-    let Some(host) = HOST.get() else { return };
-    // SAFETY: it only reads the provider's record.
-    if unsafe { (host.enabled)(host.provider, level, FI_LOG_CORE) } == 0 {
-        return;
-    }
+    let Some(host) = HOST.get().filter(|_| shows(level)) else { return };
     let place = Location::caller();
     let file = place.file().rsplit("src/").next().unwrap_or_default();
     let [file, text] =

@@ -8,9 +8,9 @@ mod tasks;
 mod typed;
 mod waiting;
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, io};
 
 use muslin_core::{Buffer, Config, Error, Seed, Tables};
 
@@ -86,9 +86,17 @@ impl Endpoint {
 
 impl<B: Buffer + Send + 'static> Endpoint<B> {
     /// An endpoint on a link that is open already, with any configuration and buffer type.
+    ///
+    /// If the variable `MUSLIN_CAPTURE` names a file, the link is [captured](AnyLink::capture).
     pub fn new(link: AnyLink, config: &Config) -> Result<Self, StartError> {
+        let link = match env::var_os("MUSLIN_CAPTURE").filter(|file| !file.is_empty()) {
+            Some(file) if !matches!(link, AnyLink::Capture(_)) => link.capture(file)?,
+            _ => link,
+        };
         let core =
             Core::new(link, config, Tables::allocate(config)?, Seed::from_entropy(random()?))?;
+        let keyed = if config.key.is_some() { "with" } else { "without" };
+        log::info!("opened an endpoint at {}, {keyed} a key", core.address());
         let shared = Arc::new(Shared::new(core)?);
         Ok(Self { background: Background::start(Arc::clone(&shared))?, shared })
     }
@@ -116,6 +124,7 @@ impl<B: Buffer + 'static> Drop for Endpoint<B> {
         // A forked child shares the socket, and must not close its parent's connections.
         if self.background.is_in_this_process() {
             self.close(LINGER);
+            log::info!("closed the endpoint at {}", self.address());
         }
     }
 }

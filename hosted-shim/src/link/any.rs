@@ -2,13 +2,14 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{self, PathBuf};
 
 use muslin_core::link::{Blocked, Link, Path};
 use muslin_core::{Address, Instant};
 #[cfg(feature = "dpdk")]
 use {muslin_core::link::Ethernet, muslin_nic::dpdk::Dpdk};
 
-use super::{Drops, LinkAddress, LinkSpec, Udp};
+use super::{Capture, Drops, LinkAddress, LinkSpec, Udp};
 
 /// Why a link could not be opened.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +44,14 @@ pub enum OpenError {
     /// The address, gateway or VLAN cannot work.
     #[error("{0}")]
     Ethernet(muslin_core::link::EthernetError),
+    /// The capture file could not be written.
+    #[error("cannot capture to {path:?}: {cause}")]
+    Capture {
+        /// The file asked for.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
 }
 
 /// Whichever [`Link`] a [`LinkSpec`] names.
@@ -62,6 +71,8 @@ pub enum AnyLink {
     /// A DPDK queue. Build this yourself to use one that the application owns.
     #[cfg(feature = "dpdk")]
     Dpdk(Box<Ethernet<Dpdk>>),
+    /// Another link, whose datagrams are also written to a file.
+    Capture(Box<Capture>),
 }
 
 /// Evaluates `$call` with `$link` bound to the link inside.
@@ -71,6 +82,7 @@ macro_rules! with_link {
             AnyLink::Udp($link) => $call,
             #[cfg(feature = "dpdk")]
             AnyLink::Dpdk($link) => $call,
+            AnyLink::Capture($link) => $call,
         }
     };
 }
@@ -114,12 +126,19 @@ impl AnyLink {
         }
     }
 
+    /// Writes every datagram that it sends or receives to a pcap file. If `file` is in use or has
+    /// contents, a number goes before its extension: nothing is ever overwritten.
+    pub fn capture(self, file: impl AsRef<path::Path>) -> Result<Self, OpenError> {
+        Ok(Self::Capture(Box::new(Capture::new(self, file.as_ref())?)))
+    }
+
     /// A descriptor that is readable while datagrams wait. A DPDK link has none, and is polled.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         match self {
             Self::Udp(link) => Some(link.as_fd()),
             #[cfg(feature = "dpdk")]
             Self::Dpdk(_) => None,
+            Self::Capture(capture) => capture.link.descriptor(),
         }
     }
 
@@ -129,6 +148,7 @@ impl AnyLink {
             Self::Udp(link) => link.drops(),
             #[cfg(feature = "dpdk")]
             Self::Dpdk(link) => super::dpdk::drops(link),
+            Self::Capture(capture) => capture.link.drops(),
         }
     }
 }

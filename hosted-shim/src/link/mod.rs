@@ -1,6 +1,7 @@
 //! The links of a hosted endpoint, and how a user names one.
 
 mod any;
+mod capture;
 #[cfg(feature = "dpdk")]
 mod dpdk;
 mod drops;
@@ -8,6 +9,7 @@ mod spec;
 mod udp;
 
 pub use any::{AnyLink, OpenError};
+pub use capture::Capture;
 pub use drops::Drops;
 pub use spec::{LinkAddress, LinkSpec, ParseError};
 pub use udp::{Offload, Udp};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Index;
 
 /// One endpoint's counters, by name.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Counters(BTreeMap<String, u64>);
 
 impl Counters {
@@ -15,8 +15,16 @@ impl Counters {
     /// Finds those of just so many `endpoints` in a `log`, and checks that none saw a fault in
     /// itself or its peers.
     pub fn in_log(log: &str, endpoints: usize) -> Result<Vec<Self>> {
-        let lines = log.lines().filter_map(|line| line.split_once("counters:"));
-        let all = lines.map(|(_, words)| Self::parse(words)).collect::<Result<Vec<_>>>()?;
+        let mut by_address = BTreeMap::<_, Self>::new();
+        let lines = log.lines().filter_map(|line| line.split_once("closing ")?.1.split_once("; "));
+        for (address, line) in lines {
+            if let Some(("operations" | "traffic" | "connections" | "provider", words)) =
+                line.split_once(':')
+            {
+                by_address.entry(address).or_default().0.extend(Self::parse(words)?.0);
+            }
+        }
+        let all = Vec::from_iter(by_address.into_values());
         ensure!(all.len() == endpoints, "not {endpoints} endpoints' counters in:\n{log}");
         for counters in &all {
             ensure!(counters["broken_invariants"] == 0, "muslin found a fault: {counters:?}");

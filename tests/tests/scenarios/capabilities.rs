@@ -2,8 +2,8 @@
 
 use muslin_core::element::{AtomicOp, ByteOrder, Layout, Scalar};
 use muslin_core::{
-    Access, Capabilities, Error, Failure, Feature, Kind, Level, Options, PeerId, Selector, Source,
-    Target, Vector, WindowOptions,
+    Access, Capabilities, Config, Error, Failure, Feature, Kind, Level, Options, PeerId, Selector,
+    Source, Target, Vector, WindowOptions,
 };
 use muslin_hosted::Memory;
 use muslin_tests::cluster::{Cluster, Done};
@@ -30,8 +30,8 @@ struct Walk {
 }
 
 impl Walk {
-    fn new(far: usize, form: Form, data: Option<u64>) -> Self {
-        let (mut cluster, _) = acquainted(3, ROOMY);
+    fn new(config: Config, far: usize, form: Form, data: Option<u64>) -> Self {
+        let (mut cluster, _) = acquainted(3, config);
         Self { peer: cluster.introduce(A, far), cluster, far, form, data }
     }
 
@@ -248,8 +248,15 @@ impl Walk {
                 self.cluster.succeed(A, 1);
             }
             Feature::SendToSelf => {
-                let others = Feature::ALL.iter().filter(|&&other| other != feature);
-                others.for_each(|&other| walk(other, A, self.form, self.data));
+                let config = *self.cluster[A].config();
+                for other in all_but(&[Feature::SendToSelf, Feature::Keyed]) {
+                    walk(other, config, A, self.form, self.data);
+                }
+            }
+            Feature::Keyed => {
+                for other in all_but(&[Feature::Keyed]) {
+                    walk(other, KEYED, far, self.form, self.data);
+                }
             }
             Feature::Write => {
                 assert_eq!(self.access(plain, second, Access::Write, first).1, *first);
@@ -294,6 +301,10 @@ impl Walk {
     }
 }
 
+fn all_but(excluded: &[Feature]) -> impl Iterator<Item = Feature> {
+    Feature::ALL.iter().copied().filter(|feature| !excluded.contains(feature))
+}
+
 fn encode(values: [i64; 4], scalar: Scalar, order: ByteOrder) -> Vec<u8> {
     let encoded = values.map(|value| {
         let mut bytes = match scalar {
@@ -335,9 +346,9 @@ fn result(op: AtomicOp, target: i64, operand: i64, second: i64) -> i64 {
     }
 }
 
-fn walk(feature: Feature, far: usize, form: Form, data: Option<u64>) {
+fn walk(feature: Feature, config: Config, far: usize, form: Form, data: Option<u64>) {
     println!("{feature:?} to host {far}, {form:?}, with data {data:?}");
-    let mut walk = Walk::new(far, form, data);
+    let mut walk = Walk::new(config, far, form, data);
     walk.perform(feature);
     walk.cluster.assert_idle(A);
     walk.cluster.assert_idle(far);
@@ -349,7 +360,7 @@ fn every_feature_in_the_table_works_in_every_variant() {
         assert!(Capabilities::of(&ROOMY).supports(feature), "{feature:?}");
         for form in [Form::Plain, Form::Vector, Form::Inject] {
             for data in [None, Some(0x8877_6655_4433_2211)] {
-                walk(feature, B, form, data);
+                walk(feature, ROOMY, B, form, data);
             }
         }
     }

@@ -1,7 +1,9 @@
 //! What users of a fabric rely on, each as a story told through the core's public calls.
 
 mod capabilities;
+mod counters;
 mod crowds;
+mod keyed;
 mod limits;
 mod matching;
 mod multi_receive;

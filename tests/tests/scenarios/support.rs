@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muslin_core::element::{Conversion, Layout, Narrowing};
-use muslin_core::{Access, Buffer, Config, Failure, PeerId, Pool, Selector, Target, WindowOptions};
+use muslin_core::{
+    Access, Buffer, Config, Failure, PeerId, Pool, Selector, SharedKey, Target, WindowOptions,
+};
 use muslin_hosted::Memory;
 use muslin_tests::cluster::{Cluster, Done};
 use muslin_tests::sim::{Bottleneck, Faults};
@@ -34,6 +36,8 @@ pub const ROOMY: Config = Config {
     max_eager: 64 << 10,
     ..Config::HOSTED
 };
+
+pub const KEYED: Config = Config { key: Some(SharedKey::from_bytes([7; 32])), ..ROOMY };
 
 pub type AnyAccess = Access<Arc<Conversion>>;
 

@@ -41,6 +41,8 @@ pub enum Link {
 pub enum Contender {
     /// `muslin perf`.
     Muslin(Link),
+    /// The same on `udp`, with a key.
+    Keyed,
     /// Frames with no protocol: the `raw_floor` example.
     Raw(Link),
     /// `fabric_perf` over muslin's libfabric provider.
@@ -76,6 +78,7 @@ impl fmt::Display for Contender {
         match self {
             Self::Muslin(Link::Udp) => write!(f, "muslin udp"),
             Self::Muslin(Link::Dpdk) => write!(f, "muslin dpdk"),
+            Self::Keyed => write!(f, "muslin udp, keyed"),
             Self::Raw(Link::Udp) => write!(f, "raw udp"),
             Self::Raw(Link::Dpdk) => write!(f, "raw frames"),
             Self::Fabric(provider) => write!(f, "libfabric {provider}"),

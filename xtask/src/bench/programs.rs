@@ -146,7 +146,7 @@ impl<'w> Programs<'w> {
 /// Cargo's arguments for a contender that it builds.
 fn product(contender: Contender) -> Option<[&'static str; 3]> {
     match contender {
-        Contender::Muslin(_) => Some(["--package=muslin", "--bin", "muslin"]),
+        Contender::Muslin(_) | Contender::Keyed => Some(["--package=muslin", "--bin", "muslin"]),
         Contender::Raw(_) => Some(["--package=muslin-hosted", "--example", RAW_FLOOR]),
         Contender::Example(name) => Some(["--package=muslin-hosted", "--example", name]),
         Provider(_) | Mpi("muslin") => Some(["--package", "muslin-ofi", "--lib"]),

@@ -3,6 +3,7 @@
 use super::model::{Contender, Link, Trial, Wire, Work};
 use super::programs::{Programs, RAW_FLOOR};
 use super::wire::{End, Network};
+use crate::shell::Run;
 use anyhow::{Context, Result, bail, ensure};
 use muslin_fabric::{Job, Mpi, Mpich, Rank};
 use muslin_rig::{Process, allowed_cores, pin, wait_until};
@@ -54,9 +55,16 @@ impl<'p> Runner<'p> {
         let scratch = tempfile::tempdir()?;
         let scratch = scratch.path();
         let stdout = match self.trial.contender {
-            Contender::Muslin(link) => {
-                let work = [work_arguments(self.trial.work, load), vec!["--json".into()]].concat();
-                self.ours(&self.programs.muslin(), &["perf"], link, &work, scratch)
+            Contender::Muslin(link) => self.muslin(&["perf"], link, load, scratch),
+            Contender::Keyed => {
+                let key = scratch.join("key");
+                std::fs::write(&key, Command::new(self.programs.muslin()).arg("keygen").read()?)?;
+                self.muslin(
+                    &["perf", "--key-file", &key.to_string_lossy()],
+                    Link::Udp,
+                    load,
+                    scratch,
+                )
             }
             Contender::Raw(link) => {
                 let work = raw_arguments(self.trial.work, load)?;
@@ -79,6 +87,17 @@ impl<'p> Runner<'p> {
             }
         }?;
         serde_json::from_str(&stdout).with_context(|| format!("not JSON: {stdout:?}"))
+    }
+
+    fn muslin(
+        &self,
+        subcommand: &[&str],
+        link: Link,
+        load: Load,
+        scratch: &Path,
+    ) -> Result<String> {
+        let work = [work_arguments(self.trial.work, load), vec!["--json".into()]].concat();
+        self.ours(&self.programs.muslin(), subcommand, link, &work, scratch)
     }
 
     /// A program that takes links and addresses as `muslin perf` does.

@@ -82,6 +82,7 @@ pub fn comparisons() -> Vec<Comparison> {
         udp("veth 1 MiB messages, udp, minimum", Veth, BULK, BANDWIDTH).reach(AtLeast(1.0), &[TCP]),
         udp("veth 1 MiB messages, udp", Veth, BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB messages, libfabric", BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        row("veth 1 MiB messages, keyed", Veth, BULK, BANDWIDTH).by(Contender::Keyed).reach(AtLeast(0.6), &[Muslin(Udp)]),
         udp("veth 1 MiB writes, udp", Veth, BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB writes, libfabric", BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         udp("veth 1 MiB reads, udp", Veth, BULK_READS, BANDWIDTH).reach(AtLeast(2.0), PEERS),

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hdrhistogram::Histogram;
 use muslin_hosted::{
-    Address, Buffer, Completion, Core, Endpoint, Memory, PeerId, PeerState, Selector,
+    Address, Buffer, Completion, Core, Endpoint, Memory, PeerId, PeerState, Report, Selector,
 };
 use muslin_perf::protocol::{CONTROL_BYTES, REPLY_TAG, REQUEST_TAG, Reply, Request};
 use muslin_perf::{Plan, Refusal, Test};
 
 use super::flow::Flow;
-use super::report::{Health, Measurement, Progress};
+use super::report::{Measurement, Progress};
 use super::spin;
 use super::stopwatch::Stopwatch;
 use crate::network::{Local, ServerName};
@@ -172,10 +172,8 @@ impl Client {
         }
     }
 
-    pub fn health(&self) -> Health {
-        let core = self.endpoint.lock();
-        let round_trip = core.peer(self.server).ok().and_then(|server| server.round_trip);
-        Health { traffic: *core.traffic(), drops: core.link().drops(), round_trip }
+    pub fn counters(&self) -> Report {
+        Report::of(&self.endpoint.lock())
     }
 }
 

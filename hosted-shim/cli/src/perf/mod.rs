@@ -120,5 +120,5 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
             },
         }
     }
-    Ok(report.finish(&client.health())?)
+    Ok(report.finish(&client.counters())?)
 }

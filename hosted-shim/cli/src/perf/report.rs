@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use muslin_core::Instant;
-use muslin_hosted::Traffic;
-use muslin_hosted::link::Drops;
 use muslin_perf::{Plan, Test};
 use serde_json::json;
 
@@ -18,13 +16,6 @@ pub struct Measurement {
     pub elapsed: Duration,
     /// How long each operation took.
     pub nanos: Histogram<u64>,
-}
-
-/// The client's counters, for its whole visit.
-pub struct Health {
-    pub traffic: Traffic,
-    pub drops: Drops,
-    pub round_trip: Option<Duration>,
 }
 
 /// A table with a row for each measurement, or a line of JSON for each.
@@ -85,33 +76,9 @@ impl<'o, W: Write> Report<'o, W> {
         )
     }
 
-    pub fn finish(self, Health { traffic, drops, round_trip }: &Health) -> io::Result<()> {
-        if self.json {
-            return Ok(());
-        }
-        let Traffic { datagrams_sent, datagrams_received, retransmissions, timeouts, .. } = traffic;
-        writeln!(
-            self.out,
-            "\ndatagrams   {datagrams_sent} sent, {datagrams_received} received, \
-             {retransmissions} retransmitted, {timeouts} timeouts"
-        )?;
-        let causes = [
-            (traffic.dropped_malformed, "malformed"),
-            (traffic.dropped_stray, "stray"),
-            (traffic.dropped_duplicate, "duplicate"),
-            (traffic.dropped_for_room, "for lack of room"),
-            (drops.receive_missed, "missed by the link"),
-            (drops.receive_damaged, "damaged"),
-            (drops.send_unreachable, "with no route"),
-            (drops.send_forbidden, "by a firewall"),
-            (drops.send_too_long, "too long for the path"),
-            (drops.send_failed, "unsent"),
-        ];
-        let seen = causes.iter().filter(|(count, _)| *count > 0);
-        let seen: Vec<_> = seen.map(|(count, cause)| format!("{count} {cause}")).collect();
-        let dropped = if seen.is_empty() { "none".into() } else { seen.join(", ") };
-        writeln!(self.out, "dropped     {dropped}")?;
-        round_trip.map_or(Ok(()), |time| writeln!(self.out, "round trip  {time:.1?}, smoothed"))
+    /// Ends a table with the client's counters, for its whole visit.
+    pub fn finish(self, counters: &muslin_hosted::Report) -> io::Result<()> {
+        if self.json { Ok(()) } else { writeln!(self.out, "\n{counters}") }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The hosted server: the portable one, with a heap and a voice.
 
 use anyhow::{Context, Result};
-use muslin_hosted::PeerId;
+use muslin_hosted::{PeerId, Report};
 use muslin_perf::{Event, Plan, Server};
 
 use super::memory::FromHeap;
@@ -27,7 +27,10 @@ pub fn serve(local: &Local) -> Result<()> {
             Event::Lost(cause) if outcome.is_ok() => {
                 eprintln!("Lost the client: {cause}. Waiting for another.");
             }
-            Event::Served | Event::Lost(_) => return outcome.context("a run failed"),
+            Event::Served | Event::Lost(_) => {
+                eprintln!("{}", Report::of(&endpoint.lock()));
+                return outcome.context("a run failed");
+            }
         }
     }
 }

@@ -35,7 +35,7 @@ fn a_wrong_call_ends_with_status_2_and_names_what_is_wrong() -> Result<()> {
 #[test]
 fn every_help_has_an_example() -> Result<()> {
     let host = Namespace::new()?;
-    for command in ["", "info", "perf", "ping", "completions"] {
+    for command in ["", "info", "perf", "ping", "keygen", "completions"] {
         let help = succeed(&host, &format!("{command} --help"))?.stdout;
         let (_, examples) = help.split_once("\nExample").expect(&help);
         assert!(examples.contains(&format!("muslin {command}")), "{help}");

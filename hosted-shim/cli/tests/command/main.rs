@@ -2,8 +2,11 @@
 
 mod appliance;
 mod calls;
+mod capture;
 mod failures;
 mod info;
+mod keys;
+mod logs;
 mod perf;
 mod support;
 mod verify;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use muslin_perf::Test;
 use muslin_rig::{Namespace, Pair};
 
-use crate::support::{PATIENCE, objects, serve, succeed, verified_run};
+use crate::support::{PATIENCE, objects, serve, start, succeed, verified_run};
 
 #[test]
 fn every_test_is_verified_at_odd_sizes_over_udp() -> Result<()> {
@@ -86,7 +86,7 @@ fn the_table_ends_with_the_counters() -> Result<()> {
     let server = serve(&host, "--addr 127.0.0.1:9000")?;
     assert!(server.stderr().contains("127.0.0.1:9000"), "{server}");
     let output = succeed(&host, "perf 127.0.0.1:9000 --size 8")?;
-    for expected in ["p99 µs", "retransmitted", "\ndropped", "\nround trip"] {
+    for expected in ["p99 µs", " retransmissions=", "\ndrops:", ":9000 round_trip="] {
         assert!(output.stdout.contains(expected), "{output:?}");
     }
     assert_eq!(output.stderr, "", "progress is only for a terminal");
@@ -106,4 +106,17 @@ fn a_ping_describes_the_server_and_is_not_its_client() -> Result<()> {
     assert!(succeed(host, "ping 10.77.0.1")?.stdout.contains("10.77.0.1:7515 answers"));
     verified_run(host, "10.77.0.1", "latency", 8)?;
     server.finish(PATIENCE).map(drop)
+}
+
+#[test]
+fn a_ping_that_had_to_be_repeated_is_answered_and_timed() -> Result<()> {
+    let host = Namespace::new()?;
+    let server = serve(&host, "")?;
+    server.pause()?;
+    let ping = start(&host, "ping 127.0.0.1 --verbose")?;
+    ping.wait_for_output("opened an endpoint", PATIENCE)?;
+    assert!(!ping.exits_within(std::time::Duration::from_millis(300))?);
+    server.resume()?;
+    assert!(ping.finish(PATIENCE)?.stdout.contains("round trip"));
+    Ok(())
 }

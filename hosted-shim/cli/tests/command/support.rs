@@ -1,5 +1,6 @@
 //! Running the command on a host of its own.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -32,6 +33,13 @@ pub fn succeed(host: &Namespace, line: &str) -> Result<Output> {
 pub fn objects(host: &Namespace, line: &str) -> Result<Vec<Value>> {
     let output = succeed(host, &format!("{line} --json"))?;
     Ok(output.stdout.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+}
+
+/// Saves a new key as `name` in `directory`, and returns the option that names it.
+pub fn key_file(host: &Namespace, directory: &Path, name: &str) -> Result<String> {
+    let file = directory.join(name);
+    std::fs::write(&file, succeed(host, "keygen")?.stdout)?;
+    Ok(format!("--key-file {}", file.display()))
 }
 
 /// Waits for a process that must print no result, and end with `status` and `cause`.

@@ -99,7 +99,8 @@ impl Setup {
             ensure(queue.is_some() || caps & events == 0 || counted & events != 0, Errno::NOCQ)?;
         }
         let peers = CONFIG.peers.max(av.peers().saturating_mul(2).min(MAX_PEERS));
-        let config = Config { peers, alignment: self.alignment, key: settings::key()?, ..CONFIG };
+        let (key, peer_traffic) = (settings::key()?, host::shows_info());
+        let config = Config { peers, alignment: self.alignment, key, peer_traffic, ..CONFIG };
         let endpoint = muslin_hosted::Endpoint::new(self.take_link()?, &config).map_err(
             |error| match error {
                 StartError::Config(error) => error.into(),

@@ -13,7 +13,7 @@ use std::{process, thread};
 
 use muslin_core::Instant;
 use muslin_hosted::{
-    Address, Claim, Core, Counters, Endpoint, Error, Guard, PeerId, Refused, Ticket,
+    Address, Claim, Core, Endpoint, Error, Guard, PeerId, Refused, Report, Ticket,
 };
 
 pub use self::entries::{Entries, Entry, Problem, Side};
@@ -109,26 +109,15 @@ impl Port {
             return;
         }
         self.dismiss_sentry();
-        let (address, counters, traffic) =
-            self.with(|port| (port.core.address(), *port.core.counters(), *port.core.traffic()));
-        let Counters { sends, receives, writes, reads, remote, .. } = counters;
-        host::info(format_args!(
-            "closing {address}; counters: sends={} receives={} writes={} reads={} atomics={} \
-             remote_writes={} remote_reads={} failed={} datagrams_sent={} datagrams_received={} \
-             retransmissions={} broken_invariants={}",
-            sends.done,
-            receives.done,
-            writes.done,
-            reads.done,
-            self.with(|port| port.state.entries.atomics_posted),
-            remote.writes.done,
-            remote.reads.done,
-            sends.failed + receives.failed + writes.failed + reads.failed,
-            traffic.datagrams_sent,
-            traffic.datagrams_received,
-            traffic.retransmissions,
-            traffic.broken_invariants,
-        ));
+        if host::shows_info() {
+            let (address, report, atomics) = self.with(|port| {
+                (port.core.address(), Report::of(&port.core), port.state.entries.atomics_posted)
+            });
+            // libfabric cuts a long message short, so each line is one.
+            for line in format!("{report}\nprovider:    atomics={atomics}").lines() {
+                host::info(format_args!("closing {address}; {line}"));
+            }
+        }
         self.endpoint.close(LINGER);
     }
 }
