@@ -4,41 +4,18 @@
  * Start both ends with the same options. They find each other through files in an empty
  * directory, so the kernel needs no route between them and a lossy wire cannot disturb set-up.
  *
- * A test is a series of rounds, each of which ends when the server has confirmed it: a round
- * trip for `latency`, a batch of 64 operations otherwise. The percentiles are of half a round
- * trip, or of a whole batch. As in the usual benchmarks, small operations are injected, and a
- * batch's operations share one buffer unless their data is verified.
+ * A test is a series of rounds, each of which ends when the server has confirmed it: one round
+ * trip, or a batch of 64 operations. The percentiles are of a whole round, but of half of one for
+ * `latency`. As in the usual benchmarks, small operations are injected, and a batch's operations
+ * share one buffer unless their data is verified or meant to be out of cache.
  */
 #define _GNU_SOURCE
-#include "perf.h"
-#include <getopt.h>
-#include <rdma/fabric.h>
-#include <rdma/fi_cm.h>
-#include <rdma/fi_domain.h>
-#include <rdma/fi_endpoint.h>
+#include "fabric_session.h"
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
-#include <stdbool.h>
+#include <rdma/fi_tagged.h>
 
-enum { CONTEXTS = 2 * BATCH, PAGE = 4096, SIGNAL_BYTES = 8, PATIENCE_S = 30 };
-enum test { LATENCY, STREAM, WRITE, READ, TESTS };
-
-static const char *const TEST_NAMES[TESTS] = {"latency", "stream", "write", "read"};
-static const char USAGE[] =
-    "usage: fabric_perf server|client --exchange DIR --provider NAME [--addr IP]\n"
-    "           --test latency|stream|write|read --size BYTES --iters N [--verify]";
-
-static struct {
-    bool server, verify;
-    const char *exchange, *provider, *address;
-    enum test test;
-    size_t size, iterations;
-} options = {.test = TESTS, .size = 8};
-
-/* What an end tells the other about itself. Both ends must have the same byte order. */
-struct card {
-    char name[256];
-    uint64_t key, incoming;
-};
+enum { SIGNAL_BYTES = 8, BACKGROUND_SENDS = 2, BACKGROUND_RECEIVES = 4 };
 
 /* Operations in one direction. Each round drains them, so the contexts are free to go round. */
 struct queue {
@@ -46,85 +23,71 @@ struct queue {
     struct fi_context2 contexts[CONTEXTS];
 };
 
-static struct fi_info *info;
-static struct fid_fabric *fabric;
-static struct fid_domain *domain;
-static struct fid_av *av;
-static struct fid_cq *cq;
-static struct fid_ep *endpoint;
-static struct fid_mr *region;
-static void *descriptor;
-static struct queue transmits, receives;
-static fi_addr_t peer;
-static struct card peer_card;
-/* One registered region: slots to send from, slots to receive into, and a word for signals. */
-static unsigned char *outgoing, *incoming, *signal_word;
-static size_t slot_stride;
+static struct queue transmits, receives, background;
+static struct fi_context2 multi_contexts[2];
+static bool multi_posted[2];
 
-#define CHECK(call) check((call), #call)
+static size_t slot(size_t operation) { return (operation & slot_mask) * options.size; }
 
-static void check(ssize_t result, const char *call) {
-    if (result < 0) errx(1, "%s: %s", call, fi_strerror((int)-result));
+static bool is_ping_pong(void) { return round_length() == 1 && options.test != ATOMIC; }
+
+/* Whether the server has only to drive the provider. */
+static bool is_one_sided(void) { return options.test == READ || options.test == ATOMIC; }
+
+/* ---- Completions ---- */
+
+static void complete_multi(const struct fi_cq_data_entry *entry) {
+    if (entry->flags & FI_MULTI_RECV) multi_posted[entry->op_context == &multi_contexts[1]] = false;
+    if (!entry->len) return;
+    if (options.verify) memcpy(incoming + slot(receives.completed), entry->buf, options.size);
+    receives.completed++;
 }
 
-/* ---- Options ---- */
-
-static void parse_options(int argc, char **argv) {
-    static const struct option known[] = {
-        {"exchange", required_argument, NULL, 'x'}, {"provider", required_argument, NULL, 'p'},
-        {"addr", required_argument, NULL, 'a'},     {"test", required_argument, NULL, 't'},
-        {"size", required_argument, NULL, 's'},     {"iters", required_argument, NULL, 'n'},
-        {"verify", no_argument, NULL, 'v'},         {0},
-    };
-    for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
-        switch (option) {
-        case 'x': options.exchange = optarg; break;
-        case 'p': options.provider = optarg; break;
-        case 'a': options.address = optarg; break;
-        case 's': options.size = number(optarg); break;
-        case 'n': options.iterations = number(optarg); break;
-        case 'v': options.verify = true; break;
-        case 't':
-            options.test = 0;
-            while (options.test < TESTS && strcmp(optarg, TEST_NAMES[options.test])) options.test++;
-            break;
-        default: errx(2, "%s", USAGE);
-        }
+static void complete(const struct fi_cq_data_entry *entries, ssize_t count) {
+    if (count == -FI_EAVAIL) {
+        struct fi_cq_err_entry failure = {0};
+        CHECK(fi_cq_readerr(cq, &failure, 0));
+        errx(1, "an operation failed: %s", fi_strerror(failure.err));
     }
-    const char *role = optind + 1 == argc ? argv[optind] : "";
-    options.server = !strcmp(role, "server");
-    if ((!options.server && strcmp(role, "client")) || !options.exchange || !options.provider ||
-        options.test == TESTS || !options.iterations)
-        errx(2, "%s", USAGE);
+    check(count, "reading completions");
+    for (const struct fi_cq_data_entry *entry = entries; entry < entries + count; entry++) {
+        if (options.test == MULTI && options.server && !(entry->flags & FI_SEND))
+            complete_multi(entry);
+        else if (options.test == MIXED && entry->flags & FI_TAGGED) background.completed++;
+        else (entry->flags & FI_RECV ? &receives : &transmits)->completed++;
+    }
 }
-
-/* ---- Operations ---- */
 
 /* Takes completions, and gives up when there has been none for long. */
 static void progress(void) {
     static size_t idle_polls;
     static double idle_since;
-    struct fi_cq_msg_entry entries[BATCH];
+    struct fi_cq_data_entry entries[BATCH];
     ssize_t count = fi_cq_read(cq, entries, BATCH);
     if (count == -FI_EAGAIN) {
         /* The clock is read rarely, to keep it out of the latency. */
         enum { POLLS_A_READING = 1 << 16 };
         if (++idle_polls % POLLS_A_READING) return;
         if (idle_polls == POLLS_A_READING) idle_since = seconds();
-        bool passive = options.server && options.test == READ;
+        bool passive = options.server && is_one_sided();
         if (!passive && seconds() - idle_since > PATIENCE_S) errx(1, "the peer has gone silent");
         return;
     }
-    if (count == -FI_EAVAIL) {
-        struct fi_cq_err_entry failure = {0};
-        CHECK(fi_cq_readerr(cq, &failure, 0));
-        errx(1, "an operation failed: %s", fi_strerror(failure.err));
-    }
-    check(count, "fi_cq_read");
     idle_polls = 0;
-    for (ssize_t i = 0; i < count; i++)
-        (entries[i].flags & FI_RECV ? &receives : &transmits)->completed++;
+    complete(entries, count);
 }
+
+static void await(const struct queue *queue, size_t completed) {
+    struct fi_cq_data_entry entries[BATCH];
+    while (queue->completed < completed) {
+        if (options.test != BLOCKING) progress();
+        else complete(entries, fi_cq_sread(cq, entries, BATCH, NULL, PATIENCE_S * 1000));
+    }
+}
+
+static void drain(const struct queue *queue) { await(queue, queue->posted); }
+
+/* ---- Operations ---- */
 
 #define POST(call)                                                                                 \
     do {                                                                                           \
@@ -135,10 +98,6 @@ static void progress(void) {
 
 static void *next_context(struct queue *queue) {
     return &queue->contexts[queue->posted++ % CONTEXTS];
-}
-
-static void drain(const struct queue *queue) {
-    while (queue->completed < queue->posted) progress();
 }
 
 static void post_receive(void *buffer, size_t size) {
@@ -155,187 +114,170 @@ static void post_send(const void *buffer, size_t size) {
     POST(fi_send(endpoint, buffer, size, descriptor, peer, context));
 }
 
-/* Writes an outgoing slot to the peer's incoming one. */
-static void post_write(size_t offset) {
-    uint64_t target = peer_card.incoming + offset;
-    if (options.size <= info->tx_attr->inject_size) {
-        POST(fi_inject_write(endpoint, outgoing + offset, options.size, peer, target,
-                             peer_card.key));
-        return;
+static void expect_signal(void) { post_receive(words, SIGNAL_BYTES); }
+
+static void send_signal(void) { post_send(words + SIGNAL_BYTES, SIGNAL_BYTES); }
+
+static void post_vector(unsigned char *buffer, bool sending) {
+    struct iovec pieces[PIECES];
+    void *descriptors[PIECES];
+    for (size_t i = 0; i < PIECES; i++) {
+        size_t start = options.size * i / PIECES, end = options.size * (i + 1) / PIECES;
+        pieces[i] = (struct iovec){buffer + start, end - start};
+        descriptors[i] = descriptor;
     }
-    void *context = next_context(&transmits);
-    POST(fi_write(endpoint, outgoing + offset, options.size, descriptor, peer, target,
-                  peer_card.key, context));
+    void *context = next_context(sending ? &transmits : &receives);
+    if (sending) POST(fi_sendv(endpoint, pieces, descriptors, PIECES, peer, context));
+    else POST(fi_recvv(endpoint, pieces, descriptors, PIECES, FI_ADDR_UNSPEC, context));
 }
 
-/* Reads the peer's incoming slot into ours. */
-static void post_read(size_t offset) {
-    void *context = next_context(&transmits);
-    POST(fi_read(endpoint, incoming + offset, options.size, descriptor, peer,
-                 peer_card.incoming + offset, peer_card.key, context));
+/* Posts whatever the test does with data from this end. */
+static void transmit(size_t operation) {
+    size_t size = options.size;
+    unsigned char *from = outgoing + slot(operation), *into = incoming + slot(operation);
+    uint64_t target = peer_card.incoming + slot(operation), key = peer_card.key;
+    bool small = size <= info->tx_attr->inject_size;
+    void *context;
+    switch (options.test) {
+    case WRITE:
+        context = small ? NULL : next_context(&transmits);
+        if (small) POST(fi_inject_write(endpoint, from, size, peer, target, key));
+        else POST(fi_write(endpoint, from, size, descriptor, peer, target, key, context));
+        break;
+    case READ:
+        context = next_context(&transmits);
+        POST(fi_read(endpoint, into, size, descriptor, peer, target, key, context));
+        break;
+    case ATOMIC:
+        context = next_context(&transmits);
+        POST(fi_fetch_atomic(endpoint, from, 1, descriptor, into, descriptor, peer, target, key,
+                             FI_UINT64, FI_SUM, context));
+        break;
+    case TAGGED:
+    case WILDCARD:
+    case UNEXPECTED:
+        context = small ? NULL : next_context(&transmits);
+        if (small) POST(fi_tinject(endpoint, from, size, peer, operation));
+        else POST(fi_tsend(endpoint, from, size, descriptor, peer, operation, context));
+        break;
+    case VECTOR: post_vector(from, true); break;
+    default: post_send(from, size);
+    }
 }
 
-static void expect_signal(void) { post_receive(signal_word, SIGNAL_BYTES); }
+/* Posts the receives for the operations `first` to `first + count`. */
+static void expect(size_t first, size_t count) {
+    for (size_t operation = first; operation < first + count; operation++) {
+        unsigned char *into = incoming + slot(operation);
+        if (options.test == VECTOR) {
+            post_vector(into, false);
+        } else if (TRAITS[options.test].capabilities & FI_TAGGED && options.test != MIXED) {
+            void *context = next_context(&receives);
+            uint64_t ignored = options.test == WILDCARD ? UINT32_MAX : 0;
+            POST(fi_trecv(endpoint, into, options.size, descriptor, FI_ADDR_UNSPEC,
+                          operation & ~ignored, ignored, context));
+        } else {
+            post_receive(into, options.size);
+        }
+    }
+}
 
-static void send_signal(void) { post_send(signal_word + SIGNAL_BYTES, SIGNAL_BYTES); }
+static void expect_in_multi_buffers(size_t count) {
+    receives.posted += count;
+    for (size_t i = 0; i < 2; i++) {
+        if (multi_posted[i]) continue;
+        multi_posted[i] = true;
+        struct iovec buffer = {spare + i * multi_bytes(), multi_bytes()};
+        struct fi_msg message = {&buffer, &descriptor, 1, FI_ADDR_UNSPEC, &multi_contexts[i], 0};
+        POST(fi_recvmsg(endpoint, &message, FI_MULTI_RECV | FI_COMPLETION));
+    }
+}
 
-static void drain_both(void) {
-    drain(&transmits);
-    drain(&receives);
+/* Keeps large messages flowing to the server. Nobody reads them. */
+static void feed_background(void) {
+    size_t depth = options.server ? BACKGROUND_RECEIVES : BACKGROUND_SENDS;
+    while (background.posted - background.completed < depth) {
+        void *context = next_context(&background);
+        if (options.server)
+            POST(fi_trecv(endpoint, spare, MIB, descriptor, FI_ADDR_UNSPEC, 0, 0, context));
+        else POST(fi_tsend(endpoint, spare, MIB, descriptor, peer, 0, context));
+    }
 }
 
 /* ---- Verification ---- */
 
 static void fill(unsigned char *slots, size_t first, size_t count) {
-    for (size_t i = 0; options.verify && i < count; i++)
+    for (size_t operation = first; options.verify && operation < first + count; operation++)
         for (size_t byte = 0; byte < options.size; byte++)
-            slots[i * slot_stride + byte] = pattern(first + i, byte);
+            slots[slot(operation) + byte] = pattern(operation, byte);
 }
 
 /* Checks the incoming slots, and spoils them so that stale data cannot pass again. */
 static void verify(size_t first, size_t count) {
-    for (size_t i = 0; options.verify && i < count; i++) {
+    for (size_t operation = first; options.verify && operation < first + count; operation++) {
+        /* The server fills its slots once for all reads. */
+        size_t filled_as = options.test == READ ? operation & slot_mask : operation;
         for (size_t byte = 0; byte < options.size; byte++) {
-            unsigned char *found = &incoming[i * slot_stride + byte];
-            if (*found != pattern(first + i, byte))
-                errx(1, "byte %zu of operation %zu is wrong", byte, first + i);
+            unsigned char *found = &incoming[slot(operation) + byte];
+            if (*found != pattern(filled_as, byte))
+                errx(1, "byte %zu of operation %zu is wrong", byte, operation);
             *found ^= 0xff;
         }
     }
 }
 
+/* The counter starts as the operand does, since all memory is filled alike. */
+static void verify_fetched(size_t operation) {
+    uint64_t operand, fetched;
+    memcpy(&operand, outgoing, sizeof operand);
+    memcpy(&fetched, incoming, sizeof fetched);
+    if (fetched != operand * (operation + 1)) errx(1, "fetch-add %zu is wrong", operation);
+}
+
 /* ---- Rounds: the operations `first` to `first + count` ---- */
 
+static void transmit_all(size_t first, size_t count) {
+    if (!is_one_sided()) fill(outgoing, first, count);
+    for (size_t operation = first; operation < first + count; operation++) transmit(operation);
+}
+
 static void client_round(size_t first, size_t count) {
-    if (options.test == READ) {
-        for (size_t i = 0; i < count; i++) post_read(i * slot_stride);
-        drain(&transmits);
-        verify(0, count);
-        return;
-    }
-    fill(outgoing, first, count);
-    if (options.test == LATENCY) post_receive(incoming, options.size);
-    else expect_signal();
-    for (size_t i = 0; i < count; i++) {
-        if (options.test == WRITE) post_write(i * slot_stride);
-        else post_send(outgoing + i * slot_stride, options.size);
-    }
-    /* The endpoint orders a send after writes, so the answer to this confirms them. */
-    if (options.test == WRITE) send_signal();
-    drain_both();
-    if (options.test == LATENCY) verify(first, count);
+    bool echoed = is_ping_pong() || options.test == DUPLEX;
+    if (options.test == MIXED) feed_background();
+    if (echoed) expect(first, count);
+    if (!is_ping_pong() && !is_one_sided()) expect_signal();
+    transmit_all(first, count);
+    /* The endpoint orders a send after writes and sends, so this arrives behind them. */
+    if (options.test == WRITE || options.test == UNEXPECTED) send_signal();
+    drain(&transmits);
+    drain(&receives);
+    if (options.test == ATOMIC) verify_fetched(first);
+    else if (echoed || options.test == READ) verify(first, count);
 }
 
 /* Posts a round's receives. This precedes the answer to the round before, so none comes early. */
-static void server_expect(size_t count) {
-    if (options.test == WRITE) expect_signal();
-    else
-        for (size_t i = 0; i < count; i++) post_receive(incoming + i * slot_stride, options.size);
+static void server_expect(size_t first, size_t count) {
+    if (options.test == MIXED) feed_background();
+    if (options.test == WRITE || options.test == UNEXPECTED) expect_signal();
+    else if (options.test == MULTI) expect_in_multi_buffers(count);
+    else expect(first, count);
 }
 
 static void server_round(size_t first, size_t count, size_t next_count) {
+    if (options.test == DUPLEX) {
+        /* The client's first message shows that its receives are posted. */
+        await(&receives, first + 1);
+        transmit_all(first, count);
+    } else if (options.test == UNEXPECTED) {
+        drain(&receives);
+        expect(first, count);
+    }
     drain(&receives);
     verify(first, count);
-    if (next_count) server_expect(next_count);
-    if (options.test == LATENCY) {
-        fill(outgoing, first, count);
-        post_send(outgoing, options.size);
-    } else {
-        send_signal();
-    }
+    if (next_count) server_expect(first + count, next_count);
+    if (is_ping_pong()) transmit_all(first, count);
+    else send_signal();
     drain(&transmits);
-}
-
-/* ---- Set-up ---- */
-
-static void open_endpoint(void) {
-    struct fi_info *hints = fi_allocinfo();
-    if (!hints) err(1, "fi_allocinfo");
-    hints->caps = FI_MSG | (options.test == WRITE || options.test == READ ? FI_RMA : 0);
-    hints->mode = FI_CONTEXT | FI_CONTEXT2;
-    hints->ep_attr->type = FI_EP_RDM;
-    hints->tx_attr->msg_order = FI_ORDER_SAS | (options.test == WRITE ? FI_ORDER_SAW : 0);
-    hints->rx_attr->msg_order = hints->tx_attr->msg_order;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
-    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-    hints->fabric_attr->prov_name = strdup(options.provider);
-    uint64_t flags = options.address ? FI_SOURCE : 0;
-    int found = fi_getinfo(FI_VERSION(1, 9), options.address, NULL, flags, hints, &info);
-    if (found < 0)
-        errx(1, "provider %s cannot run this: %s", options.provider, fi_strerror(-found));
-    fi_freeinfo(hints);
-
-    CHECK(fi_fabric(info->fabric_attr, &fabric, NULL));
-    CHECK(fi_domain(fabric, info, &domain, NULL));
-    CHECK(fi_av_open(domain, &(struct fi_av_attr){.type = FI_AV_TABLE, .count = 1}, &av, NULL));
-    struct fi_cq_attr cq_attr = {.format = FI_CQ_FORMAT_MSG, .size = 2 * CONTEXTS};
-    CHECK(fi_cq_open(domain, &cq_attr, &cq, NULL));
-    CHECK(fi_endpoint(domain, info, &endpoint, NULL));
-    CHECK(fi_ep_bind(endpoint, &av->fid, 0));
-    CHECK(fi_ep_bind(endpoint, &cq->fid, FI_TRANSMIT | FI_RECV));
-    CHECK(fi_enable(endpoint));
-}
-
-static size_t round_length(void) { return options.test == LATENCY ? 1 : BATCH; }
-
-static void register_memory(void) {
-    slot_stride = options.verify ? options.size : 0;
-    size_t slots = (round_length() - 1) * slot_stride + options.size;
-    slots = (slots + PAGE - 1) / PAGE * PAGE;
-    size_t total = 2 * slots + PAGE;
-    if (!(outgoing = aligned_alloc(PAGE, total))) err(1, "%zu bytes of buffers", total);
-    memset(outgoing, 1, total);
-    incoming = outgoing + slots;
-    signal_word = incoming + slots;
-    if (options.server && options.test == READ) fill(incoming, 0, BATCH);
-
-    uint64_t access = FI_SEND | FI_RECV;
-    if (info->caps & FI_RMA) access |= FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
-    CHECK(fi_mr_reg(domain, outgoing, total, access, 0, 1, 0, &region, NULL));
-    if (info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
-        CHECK(fi_mr_bind(region, &endpoint->fid, 0));
-        CHECK(fi_mr_enable(region));
-    }
-    descriptor = fi_mr_desc(region);
-}
-
-static char *exchange_path(const char *stage, bool of_server) {
-    char *path;
-    if (asprintf(&path, "%s/%s.%s", options.exchange, of_server ? "server" : "client", stage) < 0)
-        err(1, "asprintf");
-    return path;
-}
-
-/* Publishes our card under the name of `stage`, and drives the provider until the peer has too. */
-static void meet(const char *stage) {
-    struct card ours = {.key = fi_mr_key(region), .incoming = (uint64_t)(incoming - outgoing)};
-    if (info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) ours.incoming = (uintptr_t)incoming;
-    CHECK(fi_getname(&endpoint->fid, ours.name, &(size_t){sizeof ours.name}));
-
-    char *path = exchange_path(stage, options.server);
-    FILE *file = fopen(path, "wx");
-    if (!file || fwrite(&ours, sizeof ours, 1, file) != 1 || fclose(file)) err(1, "%s", path);
-    free(path);
-
-    path = exchange_path(stage, !options.server);
-    double give_up = seconds() + PATIENCE_S;
-    for (bool whole = false; !whole; progress()) {
-        if (seconds() > give_up) errx(1, "the peer has not written %s", path);
-        if (!(file = fopen(path, "r"))) continue;
-        whole = fread(&peer_card, sizeof peer_card, 1, file) == 1;
-        fclose(file);
-    }
-    free(path);
-}
-
-static void close_endpoint(void) {
-    struct fid *in_order[] = {&endpoint->fid, &region->fid, &cq->fid,
-                              &av->fid,       &domain->fid, &fabric->fid};
-    for (size_t i = 0; i < sizeof in_order / sizeof *in_order; i++) CHECK(fi_close(in_order[i]));
-    fi_freeinfo(info);
-    free(outgoing);
 }
 
 /* ---- The run ---- */
@@ -350,50 +292,63 @@ static size_t count_from(size_t first) {
 }
 
 static void serve(void) {
-    if (options.test == READ) {
-        /* Reads ask only that we drive the provider, until the client says that it is done. */
+    if (is_one_sided()) {
         expect_signal();
         drain(&receives);
         return;
     }
-    server_expect(count_from(0));
+    server_expect(0, count_from(0));
     for (size_t first = 0, count; (count = count_from(first)); first += count)
         server_round(first, count, count_from(first + count));
 }
 
-static void measure(void) {
-    size_t rounds = (options.iterations + round_length() - 1) / round_length(), first = 0;
-    double *times = malloc(rounds * sizeof *times);
-    if (!times) err(1, "%zu samples", rounds);
-
-    for (; first < warm_up(); first += count_from(first)) client_round(first, count_from(first));
+/* Fills `times` with the seconds of each timed round. Returns those of the very first round. */
+static double measure(double *times, size_t rounds) {
     double last = seconds();
+    client_round(0, count_from(0));
+    double first_contact = seconds() - last;
+    size_t first = count_from(0);
+    for (; first < warm_up(); first += count_from(first)) client_round(first, count_from(first));
+
+    last = seconds();
     for (size_t round = 0; round < rounds; round++, first += round_length()) {
         client_round(first, count_from(first));
         double now = seconds();
         times[round] = now - last;
         last = now;
     }
-    if (options.test == READ) send_signal();
+    if (is_one_sided()) send_signal();
     drain(&transmits);
-
-    printf("{\"libfabric\":\"%u.%u\",", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
-    print_figures(TEST_NAMES[options.test], options.size, options.iterations, times, rounds);
-    free(times);
+    drain(&background);
+    return first_contact;
 }
 
 int main(int argc, char **argv) {
     parse_options(argc, argv);
-    open_endpoint();
+    size_t rounds = (options.iterations + round_length() - 1) / round_length();
+    double *times = malloc(rounds * sizeof *times);
+    if (!times) err(1, "%zu samples", rounds);
+
+    double opening = open_endpoint(), first_contact = 0;
     register_memory();
+    if (options.server && options.test == READ) fill(incoming, 0, slot_mask + 1);
     meet("open");
     if (fi_av_insert(av, peer_card.name, 1, &peer, 0, NULL) != 1) errx(1, "bad peer address");
     /* Some providers drop what comes from an address that is not yet inserted. */
     meet("ready");
     if (options.server) serve();
-    else measure();
+    else first_contact = measure(times, rounds);
     /* Neither end may stop retransmitting while the other still waits. */
     meet("done");
-    close_endpoint();
+    double closing = close_endpoint();
+
+    if (!options.server) {
+        printf("{\"libfabric\":\"%u.%u\",\"open_us\":%.1f,\"first_us\":%.1f,\"close_us\":%.1f,",
+               FI_MAJOR(fi_version()), FI_MINOR(fi_version()), opening * 1e6, first_contact * 1e6,
+               closing * 1e6);
+        print_figures(TRAITS[options.test].name, options.size, options.iterations, times, rounds);
+    }
+    free(times);
+    free(outgoing);
     return 0;
 }
