@@ -8,7 +8,9 @@ mod dist;
 mod firmware;
 mod fuzz;
 mod install;
+mod instructions;
 mod lint;
+mod markdown;
 mod sanitize;
 mod setup;
 mod shell;
@@ -39,6 +41,8 @@ enum Task {
     Fuzz(fuzz::Task),
     /// Run the tests of the `unsafe` edges under AddressSanitizer
     Sanitize(sanitize::Task),
+    /// Count the instructions of a send, a receive and an idle poll
+    Instructions(instructions::Task),
     /// Build for release and install under a prefix
     Install(install::Task),
     /// Make a Debian package, or the crates for a registry
@@ -55,6 +59,7 @@ fn main() -> ExitCode {
         Task::Soak(task) => task.run(),
         Task::Fuzz(task) => task.run(),
         Task::Sanitize(task) => task.run(),
+        Task::Instructions(task) => task.run(),
         Task::Install(task) => task.run(),
         Task::Dist(task) => task.run(),
     };

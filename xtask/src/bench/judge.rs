@@ -47,9 +47,11 @@ pub struct Outcome {
 /// How one comparison went.
 #[derive(Serialize)]
 pub struct Verdict {
-    pub name: &'static str,
+    pub name: String,
     pub goals: Vec<Outcome>,
     pub met: Option<bool>,
+    /// The contenders that could not run.
+    pub failed: Vec<String>,
 }
 
 pub fn judge(comparison: &Comparison, series: &[Series]) -> Verdict {
@@ -57,7 +59,11 @@ pub fn judge(comparison: &Comparison, series: &[Series]) -> Verdict {
         comparison.goals.iter().map(|goal| outcome(comparison, goal, series)).collect();
     let reached = goals.iter().any(|goal| goal.met == Some(true));
     let decided = reached || goals.iter().all(|goal| goal.met.is_some());
-    Verdict { name: comparison.name, goals, met: decided.then_some(reached) }
+    let failed = series.iter().filter(|series| {
+        series.failure.is_some() && comparison.trials().any(|trial| trial == series.trial)
+    });
+    let failed = failed.map(|series| series.trial.contender.to_string()).collect();
+    Verdict { name: comparison.name.clone(), goals, met: decided.then_some(reached), failed }
 }
 
 fn outcome(comparison: &Comparison, goal: &Goal, series: &[Series]) -> Outcome {
@@ -143,7 +149,8 @@ mod tests {
     fn a_peer_that_fails_leaves_the_target_undecided() {
         let failed = Series { failure: Some("crashed".into()), ..series(UCX, &[1.0]) };
         let runs = [series(OURS, &[4.0]), series(TCP, &[2.0]), failed];
-        assert_eq!(judge(&row().reach(AtLeast(1.0), &[TCP, UCX]), &runs).met, None);
+        let verdict = judge(&row().reach(AtLeast(1.0), &[TCP, UCX]), &runs);
+        assert_eq!((verdict.met, verdict.failed), (None, vec![UCX.to_string()]));
     }
 
     #[test]

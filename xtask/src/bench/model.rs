@@ -3,6 +3,9 @@
 use serde::Serialize;
 use std::fmt;
 
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
 /// What joins the two ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Wire {
@@ -16,7 +19,7 @@ pub enum Wire {
     Dropping(u32),
 }
 
-/// A test, as `muslin perf` or `mpi_perf` names it, and its size in bytes.
+/// A test, as `muslin perf`, `fabric_perf` or `mpi_perf` names it, and its size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Work {
     pub test: &'static str,
@@ -26,6 +29,19 @@ pub struct Work {
 impl Work {
     /// mpi4py's own tests, as one run that takes no size and no count.
     pub const MPI4PY: Self = Self { test: "mpi4py", size: 0 };
+}
+
+/// A size as people write it: in the largest unit that keeps it whole.
+pub struct Size(pub usize);
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            bytes @ MIB.. if bytes % MIB == 0 => write!(f, "{} MiB", bytes / MIB),
+            bytes @ KIB.. if bytes % KIB == 0 => write!(f, "{} KiB", bytes / KIB),
+            bytes => write!(f, "{bytes} B"),
+        }
+    }
 }
 
 /// How one of our programs reaches the wire.
@@ -43,7 +59,7 @@ pub enum Contender {
     Muslin(Link),
     /// The same on `udp`, with a key.
     Keyed,
-    /// Frames with no protocol: the `raw_floor` example.
+    /// Frames with no protocol: `muslin-bench raw-floor`.
     Raw(Link),
     /// `fabric_perf` over muslin's libfabric provider.
     Provider(Link),
@@ -53,9 +69,10 @@ pub enum Contender {
     Mpi(&'static str),
     /// `ucx_perftest` over UCX's `tcp`.
     Ucx,
-    /// An example of `muslin-hosted`, by name, that measures something by itself and prints a
-    /// JSON object.
-    Example(&'static str),
+    /// An endpoint that only waits: `muslin-bench idle`.
+    Waiting(Link),
+    /// A program of `muslin-bench`, by name, that measures something with no other end.
+    Alone(&'static str),
 }
 
 impl Contender {
@@ -86,7 +103,8 @@ impl fmt::Display for Contender {
             Self::Provider(Link::Dpdk) => write!(f, "libfabric muslin dpdk"),
             Self::Mpi(provider) => write!(f, "MPICH {provider}"),
             Self::Ucx => write!(f, "UCX tcp"),
-            Self::Example(name) => write!(f, "{name}"),
+            Self::Waiting(link) => Self::Muslin(*link).fmt(f),
+            Self::Alone(name) => write!(f, "{name}"),
         }
     }
 }
@@ -102,7 +120,7 @@ pub struct Trial {
 impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { contender, wire, work: Work { test, size } } = self;
-        write!(f, "{contender}, {test} of {size} B on {wire:?}")
+        write!(f, "{contender}, {test} of {} on {wire:?}", Size(*size))
     }
 }
 
@@ -133,7 +151,7 @@ pub struct Goal {
 
 /// One row: the best of `subjects` has to reach one of the `goals`.
 pub struct Comparison {
-    pub name: &'static str,
+    pub name: String,
     pub wire: Wire,
     pub work: Work,
     pub metric: Metric,
@@ -142,8 +160,8 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub fn new(name: &'static str, wire: Wire, work: Work, metric: Metric) -> Self {
-        Self { name, wire, work, metric, subjects: Vec::new(), goals: Vec::new() }
+    pub fn new(name: &str, wire: Wire, work: Work, metric: Metric) -> Self {
+        Self { name: name.into(), wire, work, metric, subjects: Vec::new(), goals: Vec::new() }
     }
 
     /// Adds a contender on muslin's side.

@@ -12,7 +12,6 @@ use std::process::Command;
 
 /// The peers' releases on conda-forge, which are newer than Debian's.
 const PEER_RELEASES: [&str; 2] = ["libfabric=2.6", "ucx=1.22"];
-pub const RAW_FLOOR: &str = "raw_floor";
 
 pub struct Programs<'w> {
     workspace: &'w Workspace,
@@ -32,8 +31,8 @@ impl<'w> Programs<'w> {
         self.workspace.release().join("muslin")
     }
 
-    pub fn example(&self, name: &str) -> PathBuf {
-        self.workspace.release().join("examples").join(name)
+    pub fn muslin_bench(&self) -> PathBuf {
+        self.workspace.release().join("muslin-bench")
     }
 
     pub fn fabric_perf(&self) -> PathBuf {
@@ -147,8 +146,9 @@ impl<'w> Programs<'w> {
 fn product(contender: Contender) -> Option<[&'static str; 3]> {
     match contender {
         Contender::Muslin(_) | Contender::Keyed => Some(["--package=muslin", "--bin", "muslin"]),
-        Contender::Raw(_) => Some(["--package=muslin-hosted", "--example", RAW_FLOOR]),
-        Contender::Example(name) => Some(["--package=muslin-hosted", "--example", name]),
+        Contender::Raw(_) | Contender::Waiting(_) | Contender::Alone(_) => {
+            Some(["--package=muslin-bench", "--bin", "muslin-bench"])
+        }
         Provider(_) | Mpi("muslin") => Some(["--package", "muslin-ofi", "--lib"]),
         Fabric(_) | Mpi(_) | Contender::Ucx => None,
     }

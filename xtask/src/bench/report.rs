@@ -1,42 +1,69 @@
-//! The results, as Markdown tables on stdout and as a JSON file.
+//! The results: Markdown, on stdout and in a file, and JSON with every run.
 
 use super::judge::{Figure, Outcome, Spread, Verdict};
 use super::measure::Series;
-use super::model::{Target, Work};
+use super::model::{Size, Target, Work};
 use super::programs::Programs;
+use crate::markdown::table;
 use anyhow::Result;
 use serde_json::json;
 use std::fs;
 
 const UNKNOWN: &str = "-";
+const FAILED: &str = "FAILED";
 
+/// Prints `tables` and how they were measured, and writes `NAME.md` and `NAME.json`.
 pub fn publish(
-    verdicts: &[Verdict],
+    name: &str,
+    tables: &str,
+    verdicts: &[&Verdict],
     series: &[Series],
-    rounds: usize,
     programs: &Programs,
 ) -> Result<()> {
-    print_table(
-        ["Wire", "Work", "Contender", "p50 µs", "Mean µs", "A second", "MB/s"],
-        series.iter().map(figures),
-    );
-    let header = ["Comparison", "Measured", "Best reference", "Ratio (range)", "Target", "Result"];
-    print_table(header, verdicts.iter().flat_map(lines));
-
-    println!("\nMedians of {rounds} alternating rounds, a core for each end, on {}.", processor());
-    println!("muslin's and libfabric's data is checked in an untimed run first.");
     let peers = series
         .iter()
         .any(|series| series.trial.contender.is_peer())
         .then(|| programs.peer_origin());
-    if let Some(peers) = &peers {
-        println!("Peers: {peers}.");
-    }
-    let path = programs.directory().join("results.json");
+    let rounds = series.iter().filter(|series| series.failure.is_none());
+    let rounds = match Spread::of(rounds.map(|series| series.runs.len() as f64).collect()) {
+        Some(Spread { min, max, .. }) if min < max => format!("{min} to {max}"),
+        rounds => rounds.map_or(0.0, |rounds| rounds.max).to_string(),
+    };
+    let mut markdown = format!(
+        "{tables}Medians of alternating rounds ({rounds}), a core for each end, on {}.\n\
+         muslin's and libfabric's data is checked in an untimed run first.\n",
+        processor()
+    );
+    markdown.extend(peers.iter().map(|peers| format!("Peers: {peers}.\n")));
+    print!("{markdown}");
+
+    let path = programs.directory().join(name);
     let results = json!({ "processor": processor(), "peers": peers, "comparisons": verdicts, "series": series });
-    fs::write(&path, serde_json::to_string_pretty(&results)?)?;
-    println!("Every run is in {}.", path.display());
+    fs::write(path.with_extension("json"), serde_json::to_string_pretty(&results)?)?;
+    fs::write(path.with_extension("md"), markdown)?;
+    eprintln!("These tables are in {0}.md, and every run is in {0}.json.", path.display());
     Ok(())
+}
+
+/// A line for each goal of each comparison.
+pub fn verdicts<'v>(heading: &str, verdicts: impl IntoIterator<Item = &'v Verdict>) -> String {
+    let header = ["Comparison", "Measured", "Best reference", "Ratio (range)", "Target", "Result"];
+    table(heading, header.map(String::from), verdicts.into_iter().flat_map(lines))
+}
+
+/// A line for each trial that times operations.
+pub fn trials(series: &[Series]) -> String {
+    let header = ["Wire", "Work", "Contender", "p50 µs", "Mean µs", "A second", "MB/s"];
+    let timed = series.iter().filter(|series| series.median("msgs_per_s").is_some());
+    table("Every contender", header.map(String::from), timed.map(figures))
+}
+
+/// The median of `field`, or why there is none.
+pub fn cell(series: Option<&Series>, field: &str) -> String {
+    match series {
+        Some(Series { failure: Some(_), .. }) => FAILED.into(),
+        _ => series.and_then(|series| series.median(field)).map_or(UNKNOWN.into(), number),
+    }
 }
 
 fn processor() -> String {
@@ -46,16 +73,13 @@ fn processor() -> String {
 }
 
 fn figures(series: &Series) -> [String; 7] {
-    let median = |field| {
-        let spread = series.values(field).and_then(Spread::of);
-        spread.map_or(UNKNOWN.into(), |spread| number(spread.median))
-    };
+    let median = |field| cell(Some(series), field);
     let Work { test, size } = series.trial.work;
     // In a stream, each program times something different under these names.
     let time = |field| if test == "latency" { median(field) } else { String::new() };
     [
         format!("{:?}", series.trial.wire),
-        format!("{test}, {size} B"),
+        format!("{test}, {}", Size(size)),
         series.trial.contender.to_string(),
         time("p50_us"),
         time("mean_us"),
@@ -65,11 +89,11 @@ fn figures(series: &Series) -> [String; 7] {
 }
 
 fn lines(verdict: &Verdict) -> impl Iterator<Item = [String; 6]> {
-    let names = [verdict.name].into_iter().chain(std::iter::repeat("  or"));
-    names.zip(&verdict.goals).map(|(name, goal)| line(name, goal))
+    let names = [&*verdict.name].into_iter().chain(std::iter::repeat("  or"));
+    names.zip(&verdict.goals).map(|(name, goal)| line(name, goal, &verdict.failed))
 }
 
-fn line(name: &str, goal: &Outcome) -> [String; 6] {
+fn line(name: &str, goal: &Outcome, failed: &[String]) -> [String; 6] {
     let figure = |figure: &Option<Figure>| match figure {
         Some(Figure { contender, metric, value, .. }) => {
             format!("{} {}, {contender}", number(value.median), metric.unit)
@@ -80,17 +104,22 @@ fn line(name: &str, goal: &Outcome) -> [String; 6] {
     let times = if goal.relative { "×" } else { "" };
     let target = match goal.target {
         Target::AtLeast(bound) => format!("≥ {bound}{times}"),
-        Target::AtMost(bound) => format!("≤ {bound}{times}"),
+        Target::AtMost(bound) => format!("≤ {}{times}", (bound * 100.0).round() / 100.0),
         Target::AddsAtMost(bound) => format!("adds ≤ {bound}"),
     };
-    let result = goal.met.map_or("not measured", |met| if met { "met" } else { "MISSED" });
+    let result = match goal.met {
+        Some(true) => "met".into(),
+        Some(false) => "MISSED".into(),
+        None if failed.is_empty() => "not measured".into(),
+        None => format!("{FAILED}: {}", failed.join(", ")),
+    };
     [
         name.into(),
         figure(&goal.measured),
         figure(&goal.reference),
         goal.ratio.map_or(UNKNOWN.into(), ratio),
         target,
-        result.into(),
+        result,
     ]
 }
 
@@ -99,19 +128,5 @@ fn number(value: f64) -> String {
         1e5.. => format!("{:.2} M", value / 1e6),
         100.0.. => format!("{value:.0}"),
         _ => format!("{value:.2}"),
-    }
-}
-
-fn print_table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
-    let mut rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max)
-    });
-    rows.insert(1, widths.map(|width| "-".repeat(width)));
-    println!();
-    for row in rows {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        println!("| {} |", cells.join(" | "));
     }
 }

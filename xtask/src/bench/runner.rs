@@ -1,7 +1,7 @@
 //! One run of a trial: its two command lines, and the figures that the client prints.
 
 use super::model::{Contender, Link, Trial, Wire, Work};
-use super::programs::{Programs, RAW_FLOOR};
+use super::programs::Programs;
 use super::wire::{End, Network};
 use crate::shell::Run;
 use anyhow::{Context, Result, bail, ensure};
@@ -14,7 +14,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-const LIMIT: Duration = Duration::from_secs(60);
+/// How long a program may take that does many things in one run.
+const SUITE_LIMIT: Duration = Duration::from_secs(300);
 const MUSLIN_PORT: u16 = 7515;
 const UCX_PORT: u16 = 13337;
 
@@ -39,15 +40,20 @@ pub struct Runner<'p> {
     trial: Trial,
     network: Network,
     programs: &'p Programs<'p>,
+    /// How long a pair of programs may take before it counts as failed.
+    limit: Duration,
 }
 
 impl<'p> Runner<'p> {
-    pub fn new(trial: Trial, programs: &'p Programs) -> Result<Self> {
+    pub fn new(trial: Trial, programs: &'p Programs, limit: Duration) -> Result<Self> {
         let link = match trial.contender {
-            Contender::Muslin(link) | Contender::Raw(link) | Contender::Provider(link) => link,
+            Contender::Muslin(link)
+            | Contender::Raw(link)
+            | Contender::Provider(link)
+            | Contender::Waiting(link) => link,
             _ => Link::Udp,
         };
-        Ok(Self { trial, network: Network::new(trial.wire, link)?, programs })
+        Ok(Self { trial, network: Network::new(trial.wire, link)?, programs, limit })
     }
 
     /// Runs once, and returns a JSON object with the fields of `muslin perf`.
@@ -68,7 +74,10 @@ impl<'p> Runner<'p> {
             }
             Contender::Raw(link) => {
                 let work = raw_arguments(self.trial.work, load)?;
-                self.ours(&self.programs.example(RAW_FLOOR), &[], link, &work, scratch)
+                self.ours(&self.programs.muslin_bench(), &["raw-floor"], link, &work, scratch)
+            }
+            Contender::Waiting(link) => {
+                self.ours(&self.programs.muslin_bench(), &["idle"], link, &[], scratch)
             }
             Contender::Provider(link) => self.fabric("muslin", link, load, scratch),
             Contender::Fabric(provider) => self.fabric(provider, Link::Udp, load, scratch),
@@ -78,12 +87,13 @@ impl<'p> Runner<'p> {
             Contender::Mpi(provider) => {
                 let mut line = vec![self.programs.mpi_perf().into_os_string()];
                 line.extend(work_arguments(self.trial.work, load).into_iter().map(Into::into));
-                self.mpi(provider, &line, LIMIT)
+                self.mpi(provider, &line, self.limit)
             }
             Contender::Ucx => return self.ucx(load),
-            Contender::Example(name) => {
-                let example = command(&self.network.client, &self.programs.example(name));
-                Ok(Process::spawn(example)?.finish(LIMIT)?.stdout)
+            Contender::Alone(name) => {
+                let mut program = command(&self.network.client, &self.programs.muslin_bench());
+                program.arg(name);
+                Ok(Process::spawn(program)?.finish(SUITE_LIMIT)?.stdout)
             }
         }?;
         serde_json::from_str(&stdout).with_context(|| format!("not JSON: {stdout:?}"))
@@ -166,7 +176,7 @@ impl<'p> Runner<'p> {
 
     fn mpi4py(&self, provider: &'static str) -> Result<Value> {
         let (line, start) = (Mpich::installed()?.mpi4py_tests(), Instant::now());
-        self.mpi(provider, &line, 5 * LIMIT)?;
+        self.mpi(provider, &line, SUITE_LIMIT)?;
         Ok(json!({ "seconds": start.elapsed().as_secs_f64() }))
     }
 
@@ -219,15 +229,15 @@ impl<'p> Runner<'p> {
         let server = Process::spawn(server)?;
         let output = self
             .await_server(&server, ready)
-            .and_then(|()| Process::spawn(client)?.finish(LIMIT))
+            .and_then(|()| Process::spawn(client)?.finish(self.limit))
             .with_context(|| format!("with the server {server}"))?;
-        server.finish(LIMIT)?;
+        server.finish(self.limit)?;
         Ok(output.stdout)
     }
 
     fn await_server(&self, server: &Process, ready: Ready) -> Result<()> {
         let namespace = self.network.server.interface.namespace();
-        wait_until("the server to be ready", LIMIT, || {
+        wait_until("the server to be ready", self.limit, || {
             ensure!(!server.exits_within(Duration::ZERO)?, "the server ended early");
             Ok(match ready {
                 Ready::AtOnce => true,
@@ -261,7 +271,7 @@ fn raw_arguments(work: Work, load: Load) -> Result<[String; 2]> {
     let test = match work {
         Work { test: test @ ("latency" | "stream"), size: 8 } => test,
         Work { test: "stream", size: 0x10_0000 } => "bulk",
-        _ => bail!("{RAW_FLOOR} has nothing like {work:?}"),
+        _ => bail!("the raw floor has nothing like {work:?}"),
     };
     Ok([format!("--test={test}"), format!("--iters={}", load.iterations)])
 }

@@ -1,19 +1,17 @@
 //! What is compared, and what muslin should reach.
 
-use super::model::Contender::{self, Example, Fabric, Mpi, Muslin, Provider, Raw, Ucx};
+use super::model::Contender::{self, Alone, Fabric, Mpi, Muslin, Provider, Raw, Ucx};
 use super::model::Link::{Dpdk, Udp};
 use super::model::Target::{AddsAtMost, AtLeast, AtMost};
 use super::model::Wire::{Dropping, Loopback, Memif, Veth};
-use super::model::{Comparison, Metric, Work};
+use super::model::{Comparison, KIB, MIB, Metric, Work};
 
-const TCP: Contender = Fabric("tcp");
-const RXD: Contender = Fabric("udp;ofi_rxd");
-const PEERS: &[Contender] = &[TCP, RXD, Ucx];
+pub const TCP: Contender = Fabric("tcp");
+pub const RXD: Contender = Fabric("udp;ofi_rxd");
+pub const PEERS: &[Contender] = &[TCP, RXD, Ucx];
 
-const KIB: usize = 1 << 10;
-const MIB: usize = 1 << 20;
-const PING: Work = Work { test: "latency", size: 8 };
-const FETCH_ADD: Work = Work { test: "atomic", size: 8 };
+pub const PING: Work = Work { test: "latency", size: 8 };
+pub const FETCH_ADD: Work = Work { test: "atomic", size: 8 };
 const REQUESTS: Work = Work { test: "request", size: 8 };
 const SMALL: Work = Work { test: "stream", size: 8 };
 const BULK: Work = Work { test: "stream", size: MIB };
@@ -21,15 +19,15 @@ const SMALL_WRITES: Work = Work { test: "write", size: 8 };
 const BULK_WRITES: Work = Work { test: "write", size: MIB };
 const BULK_READS: Work = Work { test: "read", size: MIB };
 const WINDOWS: Work = Work { test: "windows", size: 0 };
-const IDLE: Work = Work { test: "idle", size: 0 };
 const GROWTH: Work = Work { test: "growth", size: 8 };
 const BESIDE_TCP: Work = Work { test: "write beside TCP", size: 64 << 10 };
+pub const IDLE: Work = Work { test: "idle", size: 0 };
 
-const MEDIAN: Metric = Metric { field: "p50_us", unit: "µs" };
+pub const MEDIAN: Metric = Metric { field: "p50_us", unit: "µs" };
 const TAIL: Metric = Metric { field: "p99_us", unit: "µs" };
 const MEAN: Metric = Metric { field: "mean_us", unit: "µs" };
-const RATE: Metric = Metric { field: "msgs_per_s", unit: "/s" };
-const BANDWIDTH: Metric = Metric { field: "mb_per_s", unit: "MB/s" };
+pub const RATE: Metric = Metric { field: "msgs_per_s", unit: "/s" };
+pub const BANDWIDTH: Metric = Metric { field: "mb_per_s", unit: "MB/s" };
 const DURATION: Metric = Metric { field: "seconds", unit: "s" };
 const PEER_BYTES: Metric = Metric { field: "bytes_per_idle_peer", unit: "B" };
 
@@ -49,15 +47,15 @@ pub fn comparisons() -> Vec<Comparison> {
     // A fetch-add is timed whole and a ping by half, so this is 1.1 times a round trip.
     let round_trip = AtMost(2.0 * 1.1);
     // One run of this program gives both sides of each of its rows.
-    let own_run = &[Example("window_bench")];
+    let own_run = &[Alone("windows")];
     let window = |name, field, unit| row(name, Loopback, WINDOWS, Metric { field, unit }).by(own_run[0]);
     let beside = |name, field, unit, target, other| window(name, field, unit).reach(target, own_run).reading(Metric { field: other, unit });
     let growth = |name, [few, many]: [_; 2], limit| {
-        let (scaling, nanos) = (Example("scaling"), |field| Metric { field, unit: "ns" });
+        let (scaling, nanos) = (Alone("scaling"), |field| Metric { field, unit: "ns" });
         row(name, Loopback, GROWTH, nanos(many)).by(scaling).reach(AtMost(limit), &[scaling]).reading(nanos(few))
     };
     // Half of an even share.
-    let share = |name, field| row(name, Loopback, BESIDE_TCP, Metric { field, unit: "" }).by(Example("beside_tcp")).reach(AtLeast(0.25), &[]);
+    let share = |name, field| row(name, Loopback, BESIDE_TCP, Metric { field, unit: "" }).by(Alone("beside-tcp")).reach(AtLeast(0.25), &[]);
     vec![
         memif("memif 8 B latency, minimum", PING, MEDIAN).reach(AtMost(2.0), frames),
         memif("memif 8 B latency", PING, MEDIAN).reach(AtMost(1.25), frames),
@@ -130,6 +128,6 @@ pub fn comparisons() -> Vec<Comparison> {
         growth("100,000 unmatched messages to 1,000, simulated", ["unmatched_ns_few", "unmatched_ns_many"], 2.0),
         growth("100,000 posted receives to 1,000, simulated", ["posted_ns_few", "posted_ns_many"], 2.0),
 
-        row("memory of an idle peer", Loopback, IDLE, PEER_BYTES).by(Example("footprint")).reach(AtMost(256.0), &[]),
+        row("memory of an idle peer", Loopback, IDLE, PEER_BYTES).by(Alone("footprint")).reach(AtMost(256.0), &[]),
     ]
 }

@@ -61,10 +61,8 @@ impl Wire for Datagrams {
     }
 }
 
-#[cfg(feature = "dpdk")]
 pub use frames::Frames;
 
-#[cfg(feature = "dpdk")]
 mod frames {
     use muslin_core::link::{Checksum, Nic, Verdict};
 

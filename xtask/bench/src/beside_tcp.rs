@@ -22,7 +22,7 @@ const DEPTH: usize = 64;
 const WARM_UP: Duration = Duration::from_secs(1);
 const MEASURED: Duration = Duration::from_secs(3);
 
-fn main() -> Result<()> {
+pub fn run() -> Result<()> {
     let (pair, bridge) = Pair::bridged()?;
     let shaper =
         format!("qdisc add dev server root tbf rate {MEGABITS}mbit burst 32kb limit {QUEUE}");

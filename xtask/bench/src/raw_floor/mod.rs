@@ -1,8 +1,8 @@
 //! What a link can do with no protocol at all: the reference for muslin's benchmarks.
 //!
 //! ```text
-//! raw_floor [--link LINK] [--addr ADDRESS]
-//! raw_floor SERVER [--link LINK] [--addr ADDRESS] --test latency|stream|bulk --iters N
+//! muslin-bench raw-floor [--link LINK] [--addr ADDRESS]
+//! muslin-bench raw-floor SERVER [--link LINK] [--addr ADDRESS] --test latency|stream|bulk --iters N
 //! ```
 //!
 //! The server serves one client and exits. The client prints one JSON object, which counts only
@@ -14,7 +14,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use clap::{Parser, ValueEnum};
+use clap::ValueEnum;
 use muslin_hosted::link::{LinkAddress, LinkSpec, Udp};
 use serde_json::json;
 use wire::{Datagrams, HEADER, Wire};
@@ -30,8 +30,8 @@ const DATA: u8 = 2;
 const COUNT: u8 = 3;
 const BYE: u8 = 4;
 
-#[derive(Parser)]
-struct Arguments {
+#[derive(clap::Args)]
+pub struct Arguments {
     /// The server's address, which raw frames ignore; without one, be the server
     server: Option<LinkAddress>,
     /// `udp`, or `dpdk:` and device arguments
@@ -57,25 +57,21 @@ enum Test {
     Bulk,
 }
 
-fn main() -> Result<()> {
-    let arguments = Arguments::parse();
+pub fn run(arguments: &Arguments) -> Result<()> {
     match &arguments.link {
         LinkSpec::Udp(offload) => {
             let own = arguments.addr;
             let own = if arguments.server.is_none() { own.or_default_port() } else { own };
             let peer = arguments.server.unwrap_or_default().or_default_port().address();
-            run(Datagrams::new(Udp::bind(own.address(), *offload)?, peer), &arguments)
+            take_part(Datagrams::new(Udp::bind(own.address(), *offload)?, peer), arguments)
         }
-        #[cfg(feature = "dpdk")]
         LinkSpec::Dpdk(device) => {
-            run(wire::Frames::new(muslin_nic::dpdk::Dpdk::open(device)?), &arguments)
+            take_part(wire::Frames::new(muslin_nic::dpdk::Dpdk::open(device)?), arguments)
         }
-        #[cfg(not(feature = "dpdk"))]
-        LinkSpec::Dpdk(_) => Err(muslin_hosted::link::OpenError::NoDpdk.into()),
     }
 }
 
-fn run(mut wire: impl Wire, arguments: &Arguments) -> Result<()> {
+fn take_part(mut wire: impl Wire, arguments: &Arguments) -> Result<()> {
     if arguments.server.is_none() {
         eprintln!("listening");
         serve(&mut wire);

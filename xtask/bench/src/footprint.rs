@@ -16,7 +16,7 @@ use muslin_hosted::{Address, Config, Core, PeerState, Selector};
 const FIRST_PEERS: u32 = 256;
 const ALL_PEERS: u32 = Config::HOSTED.peers as u32;
 
-fn main() -> Result<()> {
+pub fn run() -> Result<()> {
     // A huge page would add 64 bytes to each peer, or not, by where the tables happen to end.
     rustix::thread::disable_transparent_huge_pages(true)?;
     let epoch = std::time::Instant::now();

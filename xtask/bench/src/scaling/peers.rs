@@ -5,7 +5,7 @@ use std::hint::black_box;
 use muslin_core::{Address, Config, PeerState, Selector};
 use muslin_pipe::ADDRESSES;
 
-use crate::{CLIENT, Ends, SERVER, nanos_each};
+use super::{CLIENT, Ends, SERVER, nanos_each};
 
 /// A server with `count` connections, of which the client has the first.
 pub fn server_with(count: u16) -> Ends {

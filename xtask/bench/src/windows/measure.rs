@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use muslin_hosted::element::{AtomicOp, ByteOrder, Layout, Narrowing, Scalar};
 use muslin_hosted::group::{Placement, Typed};
 use muslin_hosted::{Buffer, Endpoint, Memory, Pool, WindowOptions};
-use rustix::time::{ClockId, clock_gettime};
 
-use crate::Figures;
+use super::Figures;
+use crate::timing::{median, processor_time};
 
 type Group<'e> = muslin_hosted::group::Group<&'e Endpoint>;
 type Window<'e> = muslin_hosted::group::Window<&'e Endpoint>;
@@ -150,14 +150,13 @@ pub fn mapped(group: &Group) -> Result<Figures> {
 /// Table slots, and set-up time by the clock and on this member's processor. With fewer cores than
 /// members, the first includes the others' work.
 pub fn setup(group: &Group, endpoint: &Endpoint) -> Result<Figures> {
-    let used = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     let (mut elapsed_us, mut used_us, mut slots) = (Vec::new(), Vec::new(), 0);
     for _ in 0..3 * TURNS {
         let vacant = endpoint.lock().vacant(Pool::Windows);
-        let (start, used_before) = (Instant::now(), used()?);
+        let (start, used_before) = (Instant::now(), processor_time());
         let window = group.allocate(4096, Placement::Contiguous, BYTES)?;
         elapsed_us.push(start.elapsed().as_secs_f64() * 1e6);
-        used_us.push((used()? - used_before).as_secs_f64() * 1e6);
+        used_us.push((processor_time() - used_before).as_secs_f64() * 1e6);
         slots = slots.max(vacant - endpoint.lock().vacant(Pool::Windows));
         for member in 0..group.size() {
             ensure!(
@@ -183,11 +182,6 @@ fn nanos_each(batch: u32, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
         done += batch;
     }
     Ok(start.elapsed().as_nanos() as f64 / f64::from(done))
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 fn peak_kib() -> Result<f64> {

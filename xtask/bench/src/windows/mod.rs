@@ -1,4 +1,4 @@
-//! Measures windows over a group, and prints one JSON object. `cargo xtask bench` runs it.
+//! Measures windows over a group.
 //!
 //! It starts copies of itself as the members, in network namespaces of their own.
 
@@ -10,7 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use clap::{Parser, ValueEnum};
+use clap::ValueEnum;
 use muslin_hosted::group::Group;
 use muslin_hosted::{Address, Endpoint};
 use muslin_rig::{Namespace, Pair, Process, allowed_cores, pin};
@@ -28,16 +28,16 @@ enum Job {
 }
 
 /// Without arguments, runs every job. With them, is one member of one.
-#[derive(Parser)]
-struct Arguments {
+#[derive(clap::Args)]
+pub struct Arguments {
     #[arg(requires_all = ["rank", "members"])]
     job: Option<Job>,
     rank: Option<usize>,
     members: Vec<SocketAddr>,
 }
 
-fn main() -> Result<()> {
-    let figures = match Arguments::parse() {
+pub fn run(arguments: Arguments) -> Result<()> {
+    let figures = match arguments {
         Arguments { job: Some(job), rank: Some(rank), members } => take_part(job, rank, &members)?,
         _ => run_all()?,
     };
@@ -61,21 +61,22 @@ fn run_all() -> Result<Figures> {
     let apart = [(pair.client.namespace(), Pair::CLIENT), (pair.server.namespace(), Pair::SERVER)];
     let local = |size| vec![(&host, Ipv4Addr::LOCALHOST); size];
     let mut figures = Figures::new();
-    run(Job::Typed, &apart, &mut figures)?;
-    run(Job::Mapped, &local(2), &mut figures)?;
+    run_job(Job::Typed, &apart, &mut figures)?;
+    run_job(Job::Mapped, &local(2), &mut figures)?;
     for size in [2, 8, 32] {
-        run(Job::Setup, &local(size), &mut figures)?;
+        run_job(Job::Setup, &local(size), &mut figures)?;
     }
     Ok(figures)
 }
 
 /// Of a figure that several members report, the greatest is kept.
-fn run(job: Job, places: &[(&Namespace, Ipv4Addr)], figures: &mut Figures) -> Result<()> {
+fn run_job(job: Job, places: &[(&Namespace, Ipv4Addr)], figures: &mut Figures) -> Result<()> {
     let addresses: Vec<_> =
         places.iter().zip(7000..).map(|((_, ip), port)| format!("{ip}:{port}")).collect();
     let cores = allowed_cores()?;
     let members = places.iter().enumerate().map(|(rank, (namespace, _))| {
         let mut command = namespace.command(env::current_exe()?);
+        command.arg("windows");
         command.args([format!("{job:?}").to_lowercase(), rank.to_string()]).args(&addresses);
         pin(&mut command, cores[cores.len() - 1 - rank % cores.len()]);
         Process::spawn(command)

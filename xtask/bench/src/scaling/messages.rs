@@ -4,7 +4,7 @@
 
 use muslin_core::Selector;
 
-use crate::{CLIENT, Ends, SERVER, nanos_each};
+use super::{CLIENT, Ends, SERVER, nanos_each};
 
 /// A measurement repeats its backlog until it has had this many messages.
 const MESSAGES: u64 = 100_000;

@@ -13,9 +13,11 @@ use muslin_hosted::Heap;
 use muslin_pipe::{ADDRESSES, Joined};
 use serde_json::json;
 
+use crate::timing::median;
+
 const TURNS: usize = 15;
 
-fn main() {
+pub fn run() -> anyhow::Result<()> {
     let mut servers = [1, 10_000].map(peers::server_with);
     let idle = alternate(&mut servers, peers::idle_poll_nanos);
     let latency = alternate(&mut servers, peers::latency_nanos);
@@ -29,16 +31,13 @@ fn main() {
         "posted_ns_few": posted[0], "posted_ns_many": posted[1],
     });
     println!("{figures}");
+    Ok(())
 }
 
 /// The median of `measure` for each case.
 fn alternate<T>(cases: &mut [T; 2], measure: impl Fn(&mut T) -> f64) -> [f64; 2] {
     let turns = [(); TURNS].map(|()| cases.each_mut().map(&measure));
-    [0, 1].map(|case| {
-        let mut figures = turns.map(|turn| turn[case]);
-        figures.sort_by(f64::total_cmp);
-        figures[TURNS / 2]
-    })
+    [0, 1].map(|case| median(turns.map(|turn| turn[case]).into()))
 }
 
 /// The nanoseconds that `work` takes for each of its `count` steps.
