@@ -134,7 +134,9 @@ impl<N: Nic> Link for Ethernet<N> {
         self.nic.info().receive_frames.saturating_mul(self.max_datagram())
     }
 
-    #[inline]
+    // On bare metal its frame must not lie under all that a poll sends.
+    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(target_os = "none", inline(never))]
     fn receive(&mut self, now: Instant, mut deliver: impl FnMut(&Path, &mut [u8])) -> usize {
         let Self { nic, station, counters, control, loopback, reserved, .. } = self;
         control.now = now;
