@@ -105,7 +105,8 @@ fn a_bridge_takes_a_tap_that_appears_later() -> Result<()> {
 
 #[test]
 fn interface_settings_reach_the_kernel() -> Result<()> {
-    let host = Pair::bare_veth()?.server;
+    // A veth goes when either of its namespaces does.
+    let Pair { server: host, client: _other_end } = Pair::bare_veth()?;
     host.send_finished_frames()?;
     host.set_mtu(1234)?;
     assert!(host.namespace().tool("ethtool", &["-k", "eth0"])?.contains("tx-checksumming: off"));
