@@ -74,6 +74,7 @@ impl<B: Buffer + 'static> Pending<'_, B> {
         let mut guard = self.endpoint.shared.lock();
         guard.ring();
         let found = check(&mut guard).or_else(|| {
+            guard.note_poll();
             guard.progress_for_tasks();
             check(&mut guard)
         });

@@ -11,8 +11,8 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::shared::Shared;
 
-/// How often it looks whether the application is still calling. It takes over after one such time
-/// without a call, or at once for an async task.
+/// How often it looks whether the application is still polling. It takes over after one such time
+/// without a poll, or at once for an async task.
 const PATIENCE: Duration = Duration::from_millis(1);
 
 pub(super) struct Background<B: Buffer + 'static> {
@@ -65,15 +65,15 @@ impl<B: Buffer + 'static> Drop for Background<B> {
 
 fn run<B: Buffer + 'static>(shared: &Shared<B>) {
     loop {
-        let calls = shared.calls();
+        let polls = shared.polls();
         thread::park_timeout(PATIENCE);
-        if shared.calls() != calls && !shared.is_awaited() {
+        if shared.polls() != polls && !shared.is_awaited() {
             continue;
         }
         let mut guard = shared.lock();
         let mut since = shared.now();
         while !guard.state.stopping
-            && (shared.is_awaited() || (shared.calls() == calls && guard.state.waiters == 0))
+            && (shared.is_awaited() || (shared.polls() == polls && guard.state.waiters == 0))
         {
             let arrived = guard.progress_for_tasks();
             guard = if let Some(tasks) = guard.take_due_tasks() {

@@ -49,7 +49,7 @@ pub enum StartError {
 
 /// One end of the fabric. Threads can share it.
 ///
-/// Any call that waits also makes progress. After about a millisecond without a call, a
+/// Any call that waits also makes progress. After about a millisecond without a poll, a
 /// background thread takes over: it acknowledges, sends what was posted and serves RMA.
 ///
 /// The common operations are here, and each takes the lock once. [`lock`](Self::lock) gives all

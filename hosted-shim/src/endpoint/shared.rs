@@ -31,6 +31,8 @@ pub(super) struct State<B: Buffer + 'static> {
     followers: usize,
     /// Application threads that are waiting, and so make progress themselves.
     pub(super) waiters: usize,
+    /// Changes with each of the application's calls.
+    calls: u32,
     tasks: Tasks,
     background_parked: bool,
     pub(super) stopping: bool,
@@ -46,8 +48,8 @@ enum Watcher {
 
 pub(super) struct Shared<B: Buffer + 'static> {
     state: Mutex<State<B>>,
-    /// Changes with each of the application's calls. Written under the lock, and read without it.
-    calls: AtomicU32,
+    /// Changes with each of the application's polls. Written under the lock, and read without it.
+    polls: AtomicU32,
     /// Whether an async task is pending. Written and read in the same way.
     awaited: AtomicBool,
     epoch: std::time::Instant,
@@ -69,11 +71,12 @@ impl<B: Buffer + 'static> Shared<B> {
                 watcher: Watcher::None,
                 followers: 0,
                 waiters: 0,
+                calls: 0,
                 tasks: Tasks::default(),
                 background_parked: false,
                 stopping: false,
             }),
-            calls: AtomicU32::new(0),
+            polls: AtomicU32::new(0),
             awaited: AtomicBool::new(false),
             epoch: std::time::Instant::now(),
             bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
@@ -97,8 +100,8 @@ impl<B: Buffer + 'static> Shared<B> {
         Guard { state: self.state.lock().unwrap_or_else(PoisonError::into_inner), shared: self }
     }
 
-    pub(super) fn calls(&self) -> u32 {
-        self.calls.load(Ordering::Relaxed)
+    pub(super) fn polls(&self) -> u32 {
+        self.polls.load(Ordering::Relaxed)
     }
 
     pub(super) fn is_awaited(&self) -> bool {
@@ -131,6 +134,12 @@ impl<B: Buffer + 'static> Guard<'_, B> {
     /// Polls once, with the time from the system's clock. Returns whether anything arrived.
     #[inline]
     pub fn progress(&mut self) -> bool {
+        self.note_poll();
+        self.poll_core()
+    }
+
+    #[inline]
+    fn poll_core(&mut self) -> bool {
         let now = self.shared.now();
         let arrived = self.state.core.poll(now);
         self.state.polled_at = now;
@@ -148,7 +157,13 @@ impl<B: Buffer + 'static> Guard<'_, B> {
 
     #[inline]
     pub(super) fn note_call(&mut self) {
-        self.shared.calls.store(self.shared.calls().wrapping_add(1), Ordering::Relaxed);
+        self.state.calls = self.state.calls.wrapping_add(1);
+    }
+
+    /// Keeps the background thread away. Other calls do not, since they move nothing.
+    #[inline]
+    pub(super) fn note_poll(&mut self) {
+        self.shared.polls.store(self.shared.polls().wrapping_add(1), Ordering::Relaxed);
     }
 
     /// Wakes the sleepers, if there are any.
@@ -213,7 +228,7 @@ impl<B: Buffer + 'static> Guard<'_, B> {
     /// [`progress`](Self::progress) by a poll that is not a call, so tasks must be told of it.
     pub(super) fn progress_for_tasks(&mut self) -> bool {
         let deadline = self.deadline();
-        let arrived = self.progress();
+        let arrived = self.poll_core();
         if arrived || deadline <= self.now() {
             self.state.tasks.stir();
         }
@@ -223,7 +238,8 @@ impl<B: Buffer + 'static> Guard<'_, B> {
     pub(super) fn add_task(&mut self, waker: Waker) -> TaskId {
         self.shared.awaited.store(true, Ordering::Relaxed);
         self.unpark_background();
-        self.state.tasks.add(waker, self.shared.calls())
+        let calls = self.state.calls;
+        self.state.tasks.add(waker, calls)
     }
 
     pub(super) fn remove_task(&mut self, task: TaskId) -> Option<Waker> {
@@ -233,7 +249,8 @@ impl<B: Buffer + 'static> Guard<'_, B> {
     }
 
     pub(super) fn take_due_tasks(&mut self) -> Option<impl Iterator<Item = Waker> + use<B>> {
-        let due = self.state.tasks.take_due(self.shared.calls())?;
+        let calls = self.state.calls;
+        let due = self.state.tasks.take_due(calls)?;
         self.shared.awaited.store(false, Ordering::Relaxed);
         Some(due)
     }

@@ -106,3 +106,18 @@ fn a_sleeper_is_woken_by_a_completion_that_another_threads_call_makes() -> Resul
     assert!(done.context == 7 && start.elapsed() < PATIENCE);
     Ok(())
 }
+
+#[test]
+fn calls_that_do_not_poll_do_not_keep_the_background_thread_away() -> Result<()> {
+    let (client, server, peer) = loopback()?;
+    server.add_peer(client.address())?;
+    let key = server.open_window(vec![0u8; 1], WindowOptions::READ_WRITE)?;
+    client.inject_write(Target::new(peer, key), &[7])?;
+    client.inject(peer, b"early")?;
+    let start = Instant::now();
+    while server.peek(Selector::UNTAGGED).is_none() || server.lock().window(key)?.to_vec() != [7] {
+        client.peek(Selector::UNTAGGED);
+        assert!(start.elapsed() < PATIENCE, "nothing moved");
+    }
+    Ok(())
+}

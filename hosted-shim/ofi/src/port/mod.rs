@@ -31,7 +31,8 @@ const LINGER: Duration = Duration::from_secs(2);
 /// than a round trip on a local link.
 const SPIN_NANOS: u64 = 20_000;
 
-/// Calls keep the background thread away, so one in this many polls even if it has no need to.
+/// One call in this many polls even if it has no need to, so that a long run of posts is on its
+/// way before it ends.
 const CALLS_PER_POLL: u32 = 1024;
 
 pub struct Port {
