@@ -31,6 +31,8 @@ impl Task {
             cargo.args(SUITES.iter().flat_map(|suite| ["--test", suite]));
             cargo.arg("--target-dir").arg(&directory).current_dir(workspace::root());
             cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", "-Zsanitizer=address");
+            // The shim would follow suit, and bring in a second runtime: that of the C compiler.
+            cargo.env("CFLAGS", "-fno-sanitize=address");
             cargo
         };
         // Build first, so that compilers and build scripts run without privilege.
