@@ -23,6 +23,20 @@ const WARM_UP: Duration = Duration::from_secs(1);
 const MEASURED: Duration = Duration::from_secs(3);
 
 pub fn run() -> Result<()> {
+    let [beside_cubic, cubic] = shares(Some("cubic"))?;
+    // A host may have been set to another, such as BBR, which does not yield to loss.
+    let [beside_default, default] = shares(None)?;
+    let name = std::fs::read_to_string("/proc/sys/net/ipv4/tcp_congestion_control")?;
+    let figures = json!({
+        "muslin_beside_cubic": beside_cubic, "cubic": cubic,
+        "muslin_beside_default": beside_default, "default": default, "default_name": name.trim(),
+    });
+    println!("{figures}");
+    Ok(())
+}
+
+/// muslin's share and TCP's, with that congestion control or else the host's.
+fn shares(control: Option<&str>) -> Result<[f64; 2]> {
     let (pair, bridge) = Pair::bridged()?;
     let shaper =
         format!("qdisc add dev server root tbf rate {MEGABITS}mbit burst 32kb limit {QUEUE}");
@@ -32,8 +46,7 @@ pub fn run() -> Result<()> {
     let listener = server.run(|| TcpListener::bind((Pair::SERVER, 0)))?;
     let mut sender = client.run(|| TcpStream::connect(listener.local_addr()?))?;
     let (mut receiver, _) = listener.accept()?;
-    let control = "/proc/sys/net/ipv4/tcp_congestion_control";
-    let control = client.run(|| std::fs::read_to_string(control))?;
+    control.map(|name| rustix::net::sockopt::set_tcp_congestion(&sender, name)).transpose()?;
 
     let target = server.run(|| Endpoint::bind(&Pair::SERVER.to_string()))?;
     let initiator = client.run(|| Endpoint::bind(&Pair::CLIENT.to_string()))?;
@@ -52,11 +65,7 @@ pub fn run() -> Result<()> {
         initiator.write(window, block.clone(), 0)?;
         Ok(BLOCK)
     })?;
-    let tcp = tcp.join().expect("it does not panic")?;
-    let figures =
-        json!({ "muslin_share": muslin, "tcp_share": tcp, "tcp_control": control.trim() });
-    println!("{figures}");
-    Ok(())
+    Ok([muslin, tcp.join().expect("it does not panic")?])
 }
 
 /// The part of the bottleneck's rate that a flow delivers, of which `next` waits for more bytes.

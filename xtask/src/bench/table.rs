@@ -120,8 +120,10 @@ pub fn comparisons() -> Vec<Comparison> {
         // Linear in the number of other members.
         beside("a member's window set-up, 8 to 2 processes", "setup_cpu_us_8", "µs", AtMost(7.0), "setup_cpu_us_2"),
         beside("a member's window set-up, 32 to 8 processes", "setup_cpu_us_32", "µs", AtMost(31.0 / 7.0), "setup_cpu_us_8"),
-        share("tbf bottleneck, muslin's share beside TCP", "muslin_share"),
-        share("tbf bottleneck, TCP's share beside muslin", "tcp_share"),
+        share("tbf bottleneck, muslin's share beside CUBIC", "muslin_beside_cubic"),
+        share("tbf bottleneck, CUBIC's share", "cubic"),
+        share("tbf bottleneck, muslin's share beside the host's default TCP", "muslin_beside_default"),
+        share("tbf bottleneck, that TCP's share", "default"),
 
         growth("10,000 simulated peers to 1, idle poll", ["idle_poll_ns_few", "idle_poll_ns_many"], 1.2),
         growth("10,000 simulated peers to 1, 8 B latency", ["latency_ns_few", "latency_ns_many"], 1.2),
