@@ -11,6 +11,7 @@ use std::error::Error;
 use std::ffi::{c_char, c_int};
 use std::fs::File;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::os::fd::IntoRawFd;
 use std::ptr;
 use std::sync::LazyLock;
@@ -142,7 +143,8 @@ macro_rules! api {
         }
 
         impl Api {
-            fn look_up(shim: &'static Library) -> Result<Self, libloading::Error> {
+            fn look_up(shim: Library) -> Result<Self, libloading::Error> {
+                let shim = ManuallyDrop::new(shim);
                 // SAFETY: each type is that of the shim's function, which is never unloaded.
                 Ok(unsafe {
                     Self { $($name: *shim.get(concat!("muslin_", stringify!($name)).as_bytes())?,)* }
@@ -205,5 +207,5 @@ fn load_shim() -> Result<Api, Box<dyn Error>> {
     // SAFETY: the shim has no constructors, and DPDK's only register things. It is global so that
     // drivers find the function that shim/memif.c stands in front of.
     let shim = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) }?;
-    Ok(Api::look_up(Box::leak(Box::new(shim)))?)
+    Ok(Api::look_up(shim)?)
 }
