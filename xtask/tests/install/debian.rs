@@ -25,6 +25,8 @@ impl Root {
             fs::copy(format!("/var/lib/dpkg/{file}"), database.join(file))?;
         }
         let mut dpkg = Command::new("fakeroot");
+        // In a user namespace root has no id, and a real `chown` to it is an error.
+        dpkg.env("FAKEROOTDONTTRYCHOWN", "1");
         dpkg.args(["dpkg", "--force-bad-path", "--log=/dev/null", "--root"]).arg(root.path());
         run(dpkg, &[&"--install", &package])?;
         Ok(Self(root))
