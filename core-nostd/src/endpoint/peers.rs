@@ -5,7 +5,7 @@ use core::time::Duration;
 use super::Endpoint;
 use crate::link::Link;
 use crate::storage::{PeerIndex, Storage};
-use crate::transport::{Applicant, State};
+use crate::transport::{Applicant, Interest, State};
 use crate::{Address, Error, Failure, PeerId, Pool, Services, Traffic};
 
 /// Where a peer's connection stands.
@@ -68,11 +68,12 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
     }
 
     /// Removes a peer: its connection ends at once, and its transmits and the receives that name
-    /// it are cancelled. Early messages from it can still be received, and keep its slot till then.
+    /// it are cancelled. Early messages from it can still be received, and keep its slot till then
+    /// unless the table fills.
     pub fn remove_peer(&mut self, peer: PeerId) -> Result<(), Error> {
         self.set_trusted(peer, false)?;
         let cancelled = self.transport.records.cancel_receives(Some(peer));
-        let dismissed = self.transport.dismiss(peer.slot);
+        let dismissed = self.transport.dismiss(peer.slot, Interest::None);
         self.counted(cancelled.and(dismissed))
     }
 

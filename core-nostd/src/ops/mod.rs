@@ -263,8 +263,10 @@ impl<S: Storage> Records for Operations<S> {
             Interest::Owed
         } else if exchange.awaited > 0 || *watched {
             Interest::Awaited
-        } else if *trusted || *mentions > 0 {
+        } else if *trusted {
             Interest::Remembered
+        } else if *mentions > 0 {
+            Interest::Mentioned
         } else {
             Interest::None
         })
@@ -278,8 +280,10 @@ impl<S: Storage> Records for Operations<S> {
         if peer.index() == self.peers.len() {
             self.peers.push(Peer::default()).map_err(|_| Fault::Broken)?;
         }
+        // Its early messages stay, from a peer that is no longer known.
+        self.cancel_receives(Some(self.peer_id(peer)?))?;
         let peer = self.peers.at_mut(peer)?;
-        peer.generation = peer.generation.wrapping_add(1);
+        (peer.generation, peer.mentions) = (peer.generation.wrapping_add(1), 0);
         Ok(())
     }
 }

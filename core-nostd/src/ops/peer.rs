@@ -177,7 +177,8 @@ pub(crate) struct Peer {
     pub(super) refused: bool,
     next_woken: Option<PeerIndex>,
     next_refused: Option<PeerIndex>,
-    /// Early messages from it and receives that name it, which keep its slot from being reused.
+    /// Early messages from it and receives that name it, which keep its slot from being reused
+    /// while others are free.
     pub(super) mentions: u32,
     pub(super) exchange: Exchange,
 }

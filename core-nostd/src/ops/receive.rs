@@ -77,7 +77,10 @@ impl<S: Storage> Operations<S> {
     pub(super) fn unlist_early(&mut self, id: OpId) -> Checked {
         let op = self.slots.at_mut(id)?;
         op.stage = Stage::Claimed;
-        decrement(&mut self.peers.at_mut(op.peer()?.slot)?.mentions)?;
+        let sender = op.peer()?;
+        if self.knows(sender) {
+            decrement(&mut self.peers.at_mut(sender.slot)?.mentions)?;
+        }
         self.matcher.remove_early(&mut self.slots, id)
     }
 

@@ -7,6 +7,7 @@ use super::timers::Due;
 use crate::link::Path;
 use crate::storage::{Id, Linked, PeerIndex, Peers, Queue};
 use crate::wire::Serial;
+use crate::wire::datagram::stream_tag;
 use crate::{Failure, Instant};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,8 +53,8 @@ pub(crate) struct Connection {
 /// The part of a [`Connection`] that starts afresh each time it is made.
 #[derive(Debug, Default)]
 pub(super) struct Session {
-    /// The peer's name for the connection. While connecting, the cookie that it sent.
-    pub(super) remote_tag: u32,
+    /// The tag in the datagrams that we send. While connecting, the cookie that the peer sent.
+    pub(super) sending_tag: u32,
     pub(super) remote_instance: u32,
     pub(super) remote_services: u8,
 
@@ -106,6 +107,21 @@ impl Session {
         self.in_flight = self.in_flight + flying(fate) - flying(packet.fate);
         self.lost = self.lost + lost(fate) - lost(packet.fate);
         packet.fate = fate;
+    }
+}
+
+impl Connection {
+    /// The peer's name for an open connection.
+    #[inline]
+    pub(super) fn remote_tag(&self) -> u32 {
+        // Mixing the same sender in again takes it out.
+        stream_tag(self.session.sending_tag, self.local_tag)
+    }
+
+    /// The tag in the datagrams of an open connection that are for us.
+    #[inline]
+    pub(super) fn receiving_tag(&self) -> u32 {
+        stream_tag(self.local_tag, self.remote_tag())
     }
 }
 

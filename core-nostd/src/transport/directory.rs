@@ -57,14 +57,18 @@ impl<S: Storage, R: Records> Transport<S, R> {
     ) -> Checked<Option<PeerIndex>> {
         // Tidying as strangers come keeps a stream of them from touching the whole table.
         if applicant == Applicant::Stranger {
-            self.reclaim(4, |connection, quiet| connection.state == State::Idle && quiet)?;
+            self.reclaim(4, Interest::None, |connection, quiet| {
+                connection.state == State::Idle && quiet
+            })?;
         }
         if self.first_vacant()?.is_none() {
             match applicant {
-                Applicant::Added => self.reclaim(usize::MAX, |_, _| true)?,
-                Applicant::Stranger => self.reclaim(STRANGER_SWEEP, |connection, quiet| {
-                    connection.state == State::Idle || quiet
-                })?,
+                Applicant::Added => self.reclaim(usize::MAX, Interest::Mentioned, |_, _| true)?,
+                Applicant::Stranger => {
+                    self.reclaim(STRANGER_SWEEP, Interest::Mentioned, |connection, quiet| {
+                        connection.state == State::Idle || quiet
+                    })?
+                }
             }
         }
         let Some(peer) = self.first_vacant()? else { return Ok(None) };
@@ -80,11 +84,11 @@ impl<S: Storage, R: Records> Transport<S, R> {
         Ok(Some(peer))
     }
 
-    /// Ends the peer's connection, and frees its slot unless the layer above still needs it.
-    pub(crate) fn dismiss(&mut self, peer: PeerIndex) -> Checked {
+    /// Ends the peer's connection, and frees its slot if it is of no more than `most` interest.
+    pub(crate) fn dismiss(&mut self, peer: PeerIndex, most: Interest) -> Checked {
         self.end(peer, Failure::Cancelled)?;
         self.take_notice(peer)?;
-        if self.records.interest(peer)? == Interest::None {
+        if self.records.interest(peer)? <= most {
             let connection = self.connections.at_mut(peer)?;
             connection.state = State::Vacant;
             let address = connection.path.address;
@@ -111,9 +115,14 @@ impl<S: Storage, R: Records> Transport<S, R> {
         Ok(Some(Id::new(self.lowest_vacant)))
     }
 
-    /// Looks at up to `effort` slots, and frees the first that has no work and that `expendable`
-    /// accepts, given whether its peer has been quiet for the idle timeout.
-    fn reclaim(&mut self, effort: usize, expendable: fn(&Connection, bool) -> bool) -> Checked {
+    /// Looks at up to `effort` slots, and frees the first of no more than `most` interest that
+    /// `expendable` accepts, given whether its peer has been quiet for the idle timeout.
+    fn reclaim(
+        &mut self,
+        effort: usize,
+        most: Interest,
+        expendable: fn(&Connection, bool) -> bool,
+    ) -> Checked {
         let idle_ticks = Instant::from_nanos(self.idle_timeout_nanos).ticks();
         for _ in 0..effort.min(self.connections.len()) {
             let peer = advance(&mut self.sweep, self.connections.len());
@@ -122,10 +131,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
             if connection.state != State::Vacant
                 && connection.session.sent.is_empty()
                 && expendable(connection, quiet)
-                && self.records.interest(peer)? == Interest::None
+                && self.records.interest(peer)? <= most
             {
                 self.meter.total.peers_reclaimed += 1;
-                return self.dismiss(peer);
+                return self.dismiss(peer, most);
             }
         }
         Ok(())

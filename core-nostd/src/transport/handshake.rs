@@ -12,7 +12,7 @@ use super::{Records, Transport};
 use crate::fault::Checked;
 use crate::link::{MIN_DATAGRAM, Path};
 use crate::storage::{Indexed, PeerIndex, Storage};
-use crate::wire::datagram::{FIRST_NUMBER, FIRST_POSITION, Greeting, Proof, kind};
+use crate::wire::datagram::{FIRST_NUMBER, FIRST_POSITION, Greeting, Proof, kind, stream_tag};
 use crate::wire::{Serial, VERSION};
 use crate::{Failure, Services};
 
@@ -76,7 +76,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             (kind::CHALLENGE, State::Connecting) if answers_hello => {
                 // A repeated challenge draws no repeated `HELLO`, so duplicates cannot breed.
                 let cookie = greeting.cookie.get();
-                if core::mem::replace(&mut session.remote_tag, cookie) != cookie {
+                if core::mem::replace(&mut session.sending_tag, cookie) != cookie {
                     (session.probe_owed, session.retry_at) = (true, None);
                 }
                 self.wake(peer)
@@ -92,7 +92,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 self.on_bad_news(peer, reason.unwrap_or(Failure::Protocol))
             }
             (kind::RESET, State::Open | State::Closing)
-                if greeting.echo.get() == session.remote_tag =>
+                if greeting.echo.get() == session.sending_tag =>
             {
                 let restarted = greeting.instance.get() != session.remote_instance;
                 let why = if restarted {
@@ -150,7 +150,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         if let Some(peer) = known {
             let connection = self.connections.at(peer)?;
             (local_tag, crossed) = (connection.local_tag, connection.state == State::Connecting);
-            if connection.state == State::Open && connection.session.remote_tag == tag {
+            if connection.state == State::Open && connection.remote_tag() == tag {
                 self.answer(path, tag, self.introduction(kind::WELCOME, local_tag));
                 return Ok(());
             }
@@ -223,7 +223,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 .rtt
                 .sample(patience.saturating_sub(due.instant(self.now).nanos_since(self.now)));
         }
-        session.remote_tag = greeting.tag.get();
+        session.sending_tag = stream_tag(greeting.tag.get(), connection.local_tag);
         session.remote_instance = greeting.instance.get();
         session.remote_services = greeting.services;
         session.agreed_datagram = greeting.max_datagram.get().min(self.max_datagram as u16);

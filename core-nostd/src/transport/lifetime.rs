@@ -20,7 +20,7 @@ impl Session {
     /// While connecting: the peer may have opened its end and used it, so the handshake must go on
     /// even if nothing here needs it any more.
     pub(super) fn has_cookie(&self) -> bool {
-        self.remote_tag != 0
+        self.sending_tag != 0
     }
 
     /// The wait for an answer, doubled for each of `timeouts`.
@@ -144,7 +144,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
     pub(super) fn end(&mut self, peer: PeerIndex, why: Failure) -> Checked {
         let connection = self.connections.at(peer)?;
         if matches!(connection.state, State::Open | State::Closing) {
-            let (path, tag) = (connection.path, connection.local_tag);
+            let (path, tag) = (connection.path, connection.receiving_tag());
             let reason = match why {
                 Failure::Cancelled => Failure::PeerClosed,
                 _ => Failure::ConnectionReset,

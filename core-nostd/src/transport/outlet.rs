@@ -100,7 +100,7 @@ impl Session {
         let header = Header {
             version: VERSION,
             kind,
-            tag: self.remote_tag.into(),
+            tag: self.sending_tag.into(),
             number: self.next_number.into(),
             span: 0.into(),
             position: self.send_position.into(),

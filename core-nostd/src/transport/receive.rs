@@ -40,10 +40,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
     fn addressee(&mut self, path: &Path, tag: u32) -> Option<PeerIndex> {
         let peer = self.find(&path.address);
         let connection = peer.and_then(|peer| self.connections.get(peer.index()));
-        match connection.filter(|c| c.local_tag == tag).map(|c| c.state) {
-            Some(State::Open | State::Closing) => return peer,
-            // The `WELCOME` is late, and will be asked for again.
-            Some(State::Connecting) => {}
+        match connection.map(|c| (c.state, c.receiving_tag() == tag)) {
+            Some((State::Open | State::Closing, true)) => return peer,
+            // Either the `WELCOME` is late, or our `HELLO` is about to replace that connection.
+            Some((State::Connecting, _)) => {}
             _ => self.disown(path, tag),
         }
         self.meter.total.dropped_stray += 1;

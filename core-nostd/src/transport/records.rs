@@ -57,7 +57,7 @@ pub(crate) trait Records {
     /// The connection has ended, and every manifest for it is void.
     fn disconnected(&mut self, peer: PeerIndex, why: Failure) -> Checked;
 
-    /// The slot has been given to a peer, or taken from one.
+    /// The slot has been given to a peer, or taken from one, which nothing can name any more.
     fn renew(&mut self, peer: PeerIndex) -> Checked;
 }
 
@@ -66,6 +66,8 @@ pub(crate) trait Records {
 pub(crate) enum Interest {
     /// Its slot may go to another.
     None,
+    /// Early messages or receives name it. Its slot should stay, unless the table is full.
+    Mentioned,
     /// Its slot must stay.
     Remembered,
     /// Its death must be noticed.

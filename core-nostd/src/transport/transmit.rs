@@ -1,6 +1,6 @@
 //! Deciding what each connection sends.
 
-use super::connection::{AckOwed, Fate, Packet, Packets, State};
+use super::connection::{AckOwed, Connection, Fate, Packet, Packets, State};
 use super::outlet::{Draft, Stop, commit};
 use super::{Interest, Records, Transport};
 use crate::Failure;
@@ -43,6 +43,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
             // The peer stays woken, so the next poll sees to the timers and to any obstacle.
             if let Err(Stop::Fault(fault)) = self.send_new(link, peer) {
                 self.contain(peer, Err(fault));
+            }
+            if let Some(Connection { session, .. }) = self.connections.get_mut(peer.index()) {
+                // With nothing sent, a probe that is due must not be put off.
+                session.unstamped &= !session.sent.is_empty();
             }
             link.flush();
         }
@@ -178,7 +182,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         match connection.state {
             _ if !session.probe_owed => Ok(()),
             State::Connecting => {
-                let (cookie, mut path) = (session.remote_tag.into(), connection.path);
+                let (cookie, mut path) = (session.sending_tag.into(), connection.path);
                 self.send_greeting(link, &mut path, Greeting { cookie, ..hello }, Some(peer))?;
                 let connection = self.connections.at_mut(peer)?;
                 (connection.path, connection.session.probe_owed) = (path, false);

@@ -30,7 +30,7 @@ pub(crate) struct Header {
     pub(crate) version: u8,
     pub(crate) kind: u8,
 
-    /// The receiver's name for the connection.
+    /// See [`stream_tag`].
     pub(crate) tag: U32,
     /// The packet number, which even a retransmission does not repeat.
     pub(crate) number: U32,
@@ -58,6 +58,13 @@ pub(crate) const CLEAR_LEN: usize = core::mem::offset_of!(Header, span);
 /// Packet numbers and positions start this close to their wrap, so that no fault can hide there.
 pub(crate) const FIRST_NUMBER: Serial = Serial(u32::MAX - 100);
 pub(crate) const FIRST_POSITION: Serial = Serial(u32::MAX - 10_000);
+
+/// The tag in a header, from both ends' names for the connection. With the receiver's alone, a
+/// sender's late datagram could pass for one of its next connection.
+#[inline]
+pub(crate) fn stream_tag(receiver: u32, sender: u32) -> u32 {
+    receiver ^ sender.rotate_left(8)
+}
 
 /// A part of the stream that is held beyond a gap.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]

@@ -70,6 +70,8 @@ impl<B: Buffer + 'static> Endpoint<B> {
         let until = active_at + timeout;
         loop {
             if let Some(found) = check(&mut guard) {
+                // Taking it may have made work for a thread that sleeps.
+                guard.ring();
                 return Ok(found);
             }
             if guard.now() >= until {

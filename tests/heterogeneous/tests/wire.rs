@@ -96,7 +96,7 @@ fn every_greeting_has_its_fixed_form() {
     assert_sent(&datagrams(&mut joined, 0), &["< 01 0b 27 00 00000000 01020304 00*20"]);
 
     joined.ends[1].remove_peer(joined.peers[1]).unwrap();
-    assert_sent(&datagrams(&mut joined, 0), &["< 01 0c 24 00 00000000 487c1f92 2655b85d 00*16"]);
+    assert_sent(&datagrams(&mut joined, 0), &["< 01 0c 24 00 00000000 3f783d09 2655b85d 00*16"]);
 }
 
 #[test]
@@ -108,19 +108,19 @@ fn a_header_acknowledges_reports_a_gap_and_closes() {
     assert_sent(
         &datagrams(&mut joined, 1),
         &[
-            "> 01 01 487c1f92 9bffffff 0100 efd8ffff efd8ffff 9affffff 000000 000000 00 00 0200 0100 61",
-            "> 01 01 487c1f92 9cffffff 0200 f0d8ffff efd8ffff 9affffff 000000 000000 00 00 0200 0200 6263",
-            "< 01 00 04229b77 9bffffff 0000 efd8ffff efd8ffff 9cffffff 000000 000000 01 00 f0d8ffff f2d8ffff",
-            "> 01 01 487c1f92 9dffffff 0100 efd8ffff efd8ffff 9bffffff 000000 000000 00 00 0200 0100 61",
-            "< 01 00 04229b77 9cffffff 0000 efd8ffff f2d8ffff 9dffffff 020000 000000 00 00",
+            "> 01 01 3f783d09 9bffffff 0100 efd8ffff efd8ffff 9affffff 000000 000000 00 00 0200 0100 61",
+            "> 01 01 3f783d09 9cffffff 0200 f0d8ffff efd8ffff 9affffff 000000 000000 00 00 0200 0200 6263",
+            "< 01 00 966ae768 9bffffff 0000 efd8ffff efd8ffff 9cffffff 000000 000000 01 00 f0d8ffff f2d8ffff",
+            "> 01 01 3f783d09 9dffffff 0100 efd8ffff efd8ffff 9bffffff 000000 000000 00 00 0200 0100 61",
+            "< 01 00 966ae768 9cffffff 0000 efd8ffff f2d8ffff 9dffffff 020000 000000 00 00",
         ],
     );
     joined.ends[0].close(Duration::from_secs(1));
     assert_sent(
         &datagrams(&mut joined, 0),
         &[
-            "> 01 02 487c1f92 9effffff 0000 f2d8ffff efd8ffff 9cffffff 000000 000000 00 00",
-            "< 01 0c 00 00 00000000 487c1f92 2655b85d 00*16",
+            "> 01 02 3f783d09 9effffff 0000 f2d8ffff efd8ffff 9cffffff 000000 000000 00 00",
+            "< 01 0c 00 00 00000000 3f783d09 2655b85d 00*16",
         ],
     );
 }
@@ -173,7 +173,7 @@ fn a_refused_message_is_invited_and_resumed() {
     }
     assert_sent(
         &datagrams(&mut joined, 0)[1..],
-        &["< 01 00 04229b77 9bffffff 0000 efd8ffff f1d8ffff 9bffffff 010001 000000 00 00"],
+        &["< 01 00 966ae768 9bffffff 0000 efd8ffff f1d8ffff 9bffffff 010001 000000 00 00"],
     );
     joined.ends[1].receive(Selector::UNTAGGED, vec![0u8], 0).unwrap();
     assert_sent(&records(&mut joined), &["< 01 04 0000", "> 01 01 0000 02 00 0100 62"]);
@@ -222,7 +222,7 @@ fn a_failed_access_is_a_verdict_in_the_receipt() {
     joined.ends[0].write(Target::new(peer, KEY), "x", 0).unwrap();
     assert_sent(
         &datagrams(&mut joined, 0)[1..2],
-        &["< 01 00 04229b77 9bffffff 0000 efd8ffff f0d8ffff 9bffffff 000000 000030 00 00"],
+        &["< 01 00 966ae768 9bffffff 0000 efd8ffff f0d8ffff 9bffffff 000000 000030 00 00"],
     );
 }
 

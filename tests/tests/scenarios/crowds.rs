@@ -120,3 +120,20 @@ fn unmatched_messages_from_every_stranger_leave_room_for_an_added_peer() {
     cluster.succeed(A, 1);
     assert_eq!(cluster.receive(B, Selector::tag(7), 4000).bytes(), pattern(0, 4000));
 }
+
+#[test]
+fn clients_that_leave_unwanted_messages_never_fill_a_server_and_none_is_lost() {
+    let (mut cluster, _) = acquainted(2, SERVER);
+    for round in 0..8 {
+        let visitor = cluster.add(Config::FIRMWARE);
+        let server = cluster.introduce(visitor, B);
+        cluster[visitor].send_tagged(server, 9, pattern(round, 20), 1).unwrap();
+        cluster.succeed(visitor, 1);
+        cluster[visitor].close(Duration::from_secs(1));
+        cluster.run_until(|cluster| cluster[visitor].is_closed());
+    }
+    for round in 0..8 {
+        assert_eq!(cluster.receive(B, Selector::tag(9), 20).bytes(), pattern(round, 20));
+    }
+    cluster.assert_idle(B);
+}

@@ -154,3 +154,42 @@ fn a_last_message_arrives_and_both_ends_close_soon_whichever_datagram_is_lost() 
         }
     }
 }
+
+#[test]
+fn a_dead_peer_is_noticed_while_more_is_posted_behind_a_refusal() {
+    let (mut cluster, peer) = acquainted(2, Config { early: 0, ..ROOMY });
+    cluster[A].send(peer, "refused", 1).unwrap();
+    cluster.run_for(Duration::from_millis(10));
+    cluster.kill(B);
+    for _ in 0..20 {
+        cluster[A].send(peer, "behind it", 2).unwrap();
+        cluster.run_for(TEN_SECONDS / 20);
+    }
+    let first = cluster.host(A).completions.iter().find(|done| done.context == 1);
+    assert_eq!(first.map(|done| done.result), Some(Err(Failure::PeerLost)));
+}
+
+#[test]
+fn a_late_datagram_of_a_connection_that_never_opened_here_is_not_taken_for_the_next() {
+    const WELCOME: u8 = 10;
+    let (mut cluster, peer) = acquainted(2, ROOMY);
+    cluster
+        .network
+        .drop_if(|transit| udp_payload(transit.frame).is_some_and(|bytes| bytes[1] == WELCOME));
+    cluster[A].watch(peer, true).unwrap();
+    cluster.run_until(|cluster| cluster[B].traffic().connections == 1);
+    cluster.network.start_capture();
+    let back = cluster.introduce(B, A);
+    cluster[B].send(back, "old", 1).unwrap();
+    cluster.run_for(Duration::from_micros(100));
+    let old = cluster.network.take_capture();
+
+    cluster.restart(B);
+    cluster.network.clear_filter();
+    cluster.run_until(|cluster| cluster[A].traffic().connections == 1);
+    let carries_old =
+        |frame: &[u8]| udp_payload(frame).is_some_and(|bytes| bytes.ends_with(b"old"));
+    cluster.network.replay(old.iter().find(|captured| carries_old(&captured.frame)).unwrap());
+    cluster.run_for(Duration::from_micros(100));
+    cluster.deliver(B, A, b"new");
+}
