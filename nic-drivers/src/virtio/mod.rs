@@ -1,5 +1,7 @@
-//! virtio-net (virtio 1.2, section 5.1) over any transport of `virtio-drivers`: MMIO, modern or
-//! legacy, and PCI.
+//! virtio-net (virtio 1.2, section 5.1) over the MMIO transport of `virtio-drivers`, modern or
+//! legacy.
+//!
+//! That crate's `PciTransport` is not supported: a faulty device can make it panic or spin for ever.
 
 mod queue;
 

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 use muslin_emulator::{APPLIANCES, PATIENCE, Site};
 use muslin_hosted::element::{Conversion, Description, Narrowing};
+use muslin_hosted::link::{AnyLink, LinkSpec};
 use muslin_hosted::{
-    Access, Completion, Endpoint, Failure, Key, Memory, PeerId, Selector, Target, layout,
+    Access, Completion, Config, Endpoint, Failure, Key, Memory, PeerId, Selector, Target, layout,
 };
 use std::ffi::{c_long, c_ulong};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -126,6 +127,31 @@ fn commands_change_telemetry_that_a_host_reads_in_its_own_layout() -> Result<()>
 fn more_hosts_than_it_has_room_for_can_come_one_after_another() -> Result<()> {
     let site = Site::new(APPLIANCES[0])?;
     (0..40).try_for_each(|_| Host::new(&site)?.exercise(1).map(drop))
+}
+
+#[test]
+fn hosts_that_leave_stray_tagged_messages_do_not_lock_others_out() -> Result<()> {
+    let site = Site::new(APPLIANCES[0])?;
+    for tag in 0..40 {
+        let host = Host::new(&site)?;
+        host.endpoint.inject_tagged(host.appliance, tag, b"stray")?;
+        host.exercise(1)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_host_that_takes_no_replies_does_not_silence_the_appliance() -> Result<()> {
+    let site = Site::new(APPLIANCES[0])?;
+    let address = Site::HOST.to_string().parse()?;
+    let link = site.host.run(|| AnyLink::open(&LinkSpec::default(), address))?;
+    let deaf: Endpoint = Endpoint::new(link, &Config { early: 8, ..Config::HOSTED })?;
+    let appliance = deaf.add_peer(Site::BOARD)?;
+    for id in 0..300u64 {
+        deaf.inject(appliance, [id, CHANNELS.into()].as_bytes())?;
+    }
+    site.guest.wait_for_log("a host that takes none", PATIENCE)?;
+    Host::new(&site)?.exercise(10).map(drop)
 }
 
 #[test]

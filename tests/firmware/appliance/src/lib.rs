@@ -4,6 +4,7 @@
 mod benchmark;
 mod commands;
 mod echo;
+mod strays;
 mod telemetry;
 
 use core::net::Ipv4Addr;
@@ -17,6 +18,7 @@ use static_cell::ConstStaticCell;
 
 use self::commands::Commands;
 use self::echo::Echo;
+use self::strays::Strays;
 use self::telemetry::Telemetry;
 
 /// The longest IP packet.
@@ -63,6 +65,7 @@ pub fn run(port: impl Port, seed: Seed, public_seed: u64) -> ! {
     let telemetry = or_halt(Telemetry::open(endpoint));
     let mut commands = Commands::new();
     let mut perf = benchmark::server();
+    let mut strays = Strays::default();
     defmt::info!("serving at {}/{}, MAC address {:02x}", IP, NETWORK.prefix, mac);
 
     let mut carrier = false;
@@ -77,10 +80,12 @@ pub fn run(port: impl Port, seed: Seed, public_seed: u64) -> ! {
                 commands.take(endpoint, &telemetry, completion, now);
             }
         }
-        commands.advance(endpoint);
+        commands.advance(endpoint, now);
         while let Some(event) = perf.advance(endpoint) {
+            strays.notice(event);
             benchmark::log(event);
         }
+        strays.discard(endpoint);
         let echo_delay = echo.poll(now, endpoint.link_mut().nic_mut());
         if arrived || endpoint.has_completion() {
             continue;
