@@ -224,3 +224,16 @@ fn an_address_that_cannot_be_bound_is_named() -> Result<()> {
     assert!(error.contains("10.9.0.1:7: Cannot assign requested address"), "{error}");
     Ok(())
 }
+
+#[test]
+fn a_route_that_only_its_source_address_has_is_found_with_its_mtu() -> Result<()> {
+    let pair = Pair::veth()?;
+    pair.server.add_address("10.88.0.1/24")?;
+    ip(&pair.client, "route add 10.88.0.0/24 dev eth0 mtu 1400 table 7")?;
+    ip(&pair.client, "rule add from 10.77.0.2 table 7")?;
+    let mut client = open(pair.client.namespace(), "udp", "10.77.0.2");
+    let mut server = open(pair.server.namespace(), "udp", "10.88.0.1");
+    assert_eq!(client.max_datagram_to(&server.local_address()), 1372);
+    converse(&mut client, &mut server);
+    Ok(())
+}

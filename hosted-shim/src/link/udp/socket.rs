@@ -61,11 +61,15 @@ impl Socket {
             .or_else(|_| sockopt::set_socket_send_buffer_size(&fd, BUFFER_BYTES))?;
         net::bind(&fd, &with_scope(address)?)?;
 
+        // Routing rules may choose by the source address.
+        let route_probe = open(bound)?;
+        net::bind(&route_probe, &with_scope(Address::new(bound, 0))?)?;
+
         let port = SocketAddr::try_from(net::getsockname(&fd)?)?.port();
         let ip = if bound.is_unspecified() { public_ip(bound.is_ipv6())? } else { bound };
         Ok(Self {
             receive_capacity: sockopt::socket_recv_buffer_size(&fd)? / CHARGE_PER_BYTE,
-            route_probe: open(bound)?,
+            route_probe,
             local: Address::new(ip, port),
             bound,
             fd,
@@ -97,7 +101,7 @@ impl Socket {
     /// The UDP payload that fits the MTU of the route to `to`, or none without a route.
     pub(super) fn route_payload(&self, to: &Address) -> Option<usize> {
         let probe = &self.route_probe;
-        // A socket keeps its first route's source address until it is disconnected.
+        // A wildcard socket keeps its first route's source address until it is disconnected.
         let mtu = net::connect_unspec(probe)
             .and_then(|()| net::connect(probe, &socket_address(to, self.is_ipv6(), 0)))
             .and_then(|()| {
