@@ -112,6 +112,11 @@ impl<H: Handle> Channel<H> {
         }
     }
 
+    /// Ends the channel without a word to anyone.
+    pub(super) fn abandon(&mut self) {
+        self.ended.get_or_insert_default();
+    }
+
     /// Sends a note to each member that is still there, and posts a receive for its own.
     fn post(&mut self, round: Round, body: &[u8], errors: &mut Vec<Error>) -> Vec<Posted> {
         let head = Head { round: round as u8, tag: self.later_tag.into() };

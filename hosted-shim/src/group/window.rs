@@ -1,8 +1,8 @@
 //! A window over a group: what is known of each member's part, and the collective calls on it.
 
-use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+use std::{fmt, process};
 
 use muslin_core::element::Description;
 use muslin_core::{Key, PeerId, Target, WindowOptions};
@@ -40,7 +40,7 @@ pub struct Segment {
 /// share it.
 ///
 /// Dropping it closes this member's part at once, and fails the others' next collective call;
-/// [`free`](Self::free) first waits for them.
+/// [`free`](Self::free) first waits for them. Dropping it in a forked child tells nobody.
 pub struct Window<H: Handle> {
     pub(super) endpoint: H,
     pub(super) parts: Vec<Part>,
@@ -49,6 +49,7 @@ pub struct Window<H: Handle> {
     rank: usize,
     channel: Mutex<Channel<H>>,
     closed: bool,
+    process: u32,
 }
 
 impl<H: Handle> Window<H> {
@@ -56,7 +57,8 @@ impl<H: Handle> Window<H> {
         let max_copy = group.endpoint.lock().config().max_copy;
         let Group { rank, timeout, .. } = *group;
         let (endpoint, channel) = (group.endpoint.clone(), Mutex::new(channel));
-        Self { endpoint, parts, timeout, max_copy, rank, channel, closed: false }
+        let process = process::id();
+        Self { endpoint, parts, timeout, max_copy, rank, channel, closed: false, process }
     }
 
     /// This member's number.
@@ -151,7 +153,10 @@ impl Part {
 
 impl<H: Handle> Drop for Window<H> {
     fn drop(&mut self) {
-        if !self.closed {
+        if self.process != process::id() {
+            // The endpoint is the parent's, and its lock may have been held at the fork.
+            self.channel.get_mut().unwrap_or_else(PoisonError::into_inner).abandon();
+        } else if !self.closed {
             // It fails only if the application has closed the key itself.
             let _memory = self.close();
         }

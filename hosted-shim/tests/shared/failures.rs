@@ -6,6 +6,8 @@ use anyhow::Result;
 use muslin_hosted::element::{AtomicOp, Description};
 use muslin_hosted::group::{Error, Group, Placement};
 use muslin_hosted::{Endpoint, Options, Pool, Selector, Source, WindowOptions};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, fork};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use crate::job::Place::{Far, Near};
@@ -183,5 +185,29 @@ fn a_false_description_is_refused_and_a_false_place_is_not_mapped() -> Result<()
             }
         }
         me.meet("done")
+    })
+}
+
+#[test]
+fn a_window_keeps_working_after_a_forked_child_drops_it_and_exits() -> Result<()> {
+    run(&[Near, Near, Far], |me| {
+        let window = me.window(3)?;
+        let segment = window.shared_query(me.rank)?.memory;
+        // Any thread may hold the lock at a fork, so the child must not need it.
+        let locked = me.endpoint.lock();
+        // SAFETY: no other thread holds a lock that the child takes.
+        let ForkResult::Parent { child } = unsafe { fork() }? else {
+            drop((segment, window));
+            std::process::exit(0);
+        };
+        drop(locked);
+        assert_eq!(waitpid(child, None)?, WaitStatus::Exited(child, 0));
+        for member in 0..3 {
+            window.inject(member, me.rank as u64, &[me.rank as u8 + 1])?;
+        }
+        window.barrier()?;
+        assert_eq!(segment.to_vec(), [1, 2, 3]);
+        window.free()?;
+        Ok(())
     })
 }
