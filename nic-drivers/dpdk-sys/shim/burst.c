@@ -61,10 +61,12 @@ uint16_t muslin_receive(const struct muslin_queue *q, struct rte_mbuf **mbufs,
 
 	for (uint16_t i = 0; i < count; i++) {
 		const struct rte_mbuf *m = mbufs[i];
+		/* Some drivers pass on whatever length the device or the memif peer wrote. */
+		uint16_t room = m->buf_len > m->data_off ? m->buf_len - m->data_off : 0;
 
 		views[i] = (struct muslin_view){
 			.data = rte_pktmbuf_mtod(m, uint8_t *),
-			.len = m->data_len,
+			.len = RTE_MIN(m->data_len, room),
 			.checksum_verified = (m->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) ==
 					     RTE_MBUF_F_RX_L4_CKSUM_GOOD,
 			.chained = m->nb_segs > 1,

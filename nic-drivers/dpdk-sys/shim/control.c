@@ -3,6 +3,7 @@
 
 #include <net/if.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -70,7 +71,21 @@ int muslin_eal_start(char *pci_device)
 		return -errno;
 	setvbuf(stream, NULL, _IONBF, 0);
 	rte_openlog_stream(stream);
-	return rte_eal_init(argc, argv) < 0 ? -rte_errno : 0;
+
+	/*
+	 * The EAL's threads inherit this mask, and must take none of the application's signals. Faults
+	 * stay open: the EAL catches SIGBUS to learn that a hugepage is not to be had.
+	 */
+	sigset_t blocked, own;
+
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGBUS);
+	sigdelset(&blocked, SIGSEGV);
+	pthread_sigmask(SIG_BLOCK, &blocked, &own);
+	int result = rte_eal_init(argc, argv) < 0 ? -rte_errno : 0;
+
+	pthread_sigmask(SIG_SETMASK, &own, NULL);
+	return result;
 }
 
 int muslin_probe(const char *device)

@@ -1,5 +1,6 @@
 /* fi_getinfo, and opening endpoints as the FI_MUSLIN_* variables say. */
 #include "support.h"
+#include <signal.h>
 
 /* Asks with the usual hints, which `change` alters first. */
 #define ASK(change, info)                                                                          \
@@ -129,6 +130,17 @@ CASE(sleeps_are_not_interrupted) {
     open_node(&a, OPTIONS());
     puts("open");
     for (;;) OK(usleep(10000));
+}
+
+CASE(a_blocked_signal_waits_for_the_program) {
+    open_node(&a, OPTIONS());
+    sigset_t term;
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
+    OK(pthread_sigmask(SIG_BLOCK, &term, NULL));
+    /* If any thread could take it, this ends the process. */
+    OK(kill(getpid(), SIGTERM));
+    OK(sigwait(&term, &(int){0}));
 }
 
 CASE(an_endpoint_stays_open) {

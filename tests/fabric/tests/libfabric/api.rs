@@ -127,6 +127,15 @@ fn frames_on_a_tap_do_not_interrupt_the_programs_system_calls() -> Result<()> {
 }
 
 #[test]
+fn no_thread_of_any_link_takes_a_signal_that_the_program_blocks() -> Result<()> {
+    let dpdk = [("FI_MUSLIN_LINK", "dpdk:net_tap0,iface=mus0"), ("FI_MUSLIN_ADDR", "10.77.0.1")];
+    for variables in [&[][..], &dpdk] {
+        run_case(&Namespace::new()?, "a_blocked_signal_waits_for_the_program", variables)?;
+    }
+    Ok(())
+}
+
+#[test]
 fn unconfigured_endpoints_talk_on_a_host_with_idle_bridges_and_down_links() -> Result<()> {
     let host = Namespace::new()?;
     host.bridge("idle")?.interface().add_address("172.17.0.1/16")?;
