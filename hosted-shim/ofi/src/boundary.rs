@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::c_char;
+use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -166,6 +167,20 @@ impl Handle<Fid> {
     /// The object, if it is ours and a `T`.
     pub fn downcast<T: Object>(self) -> Option<Handle<T>> {
         ptr::eq(self.ops, T::ops()).then(|| Handle(self.0.cast()))
+    }
+}
+
+/// What C says is a `T`, in a call that did not come through that object's own table. It may be
+/// null, another provider's, or a hook's wrapper.
+#[repr(transparent)]
+pub struct Alleged<T>(Option<Handle<Fid>>, PhantomData<T>);
+
+impl<T: Object> Alleged<T> {
+    #[inline]
+    pub fn check(self) -> Result<Handle<T>> {
+        self.0.and_then(Handle::downcast).ok_or_else(|| {
+            Errno::INVAL.because("a handle is null, of another kind, or not muslin's (FI_HOOK?)")
+        })
     }
 }
 

@@ -29,9 +29,25 @@ pub struct Counter {
 #[derive(Default)]
 struct Tally {
     terms: Vec<Term>,
+    reading: Reading,
+}
+
+#[derive(Default)]
+struct Reading {
     value: Count,
-    /// The value as the application last learnt it.
+    /// The value as the application last learnt it, or was told to by `fi_trywait`.
     seen: Count,
+    /// The errors that a wait or `fi_cntr_readerr` has reported.
+    reported: u64,
+    /// The errors that `fi_cntr_seterr` has taken away, which still end the waits under way.
+    cleared: u64,
+}
+
+impl Reading {
+    fn report_errors(&mut self) -> u64 {
+        (self.seen.failed, self.reported) = (self.value.failed, self.value.failed);
+        self.reported
+    }
 }
 
 /// Some events of one endpoint, or of one of its windows.
@@ -95,34 +111,34 @@ impl Counter {
 
     /// Stops that, and keeps what was counted.
     pub fn detach(&self, port: &Arc<Port>, window: Option<Key>) {
-        let Tally { terms, value, .. } = &mut *held(self.tally.lock());
+        let Tally { terms, reading } = &mut *held(self.tally.lock());
         for mut term in terms
             .extract_if(.., |term| Arc::ptr_eq(&term.port, port) && term.share.window == window)
         {
-            port.with(|port| term.share.collect(port, value));
+            port.with(|port| term.share.collect(port, &mut reading.value));
         }
         self.bell.ring();
     }
 
-    /// Makes progress, and gives `look` the value and what the application has seen of it.
-    fn current<T>(&self, look: impl FnOnce(&mut Count, &mut Count) -> T) -> T {
+    /// Makes progress, and then gives `look` the reading.
+    fn current<T>(&self, look: impl FnOnce(&mut Reading) -> T) -> T {
         let mut tally = held(self.tally.lock());
-        let Tally { terms, value, seen } = &mut *tally;
+        let Tally { terms, reading } = &mut *tally;
         let mut idle = !terms.is_empty();
         for Term { port, share } in terms {
             port.with(|port| {
                 idle &= port.poll();
-                share.collect(port, value);
+                share.collect(port, &mut reading.value);
             });
         }
-        idle &= value == seen;
-        let found = look(value, seen);
+        idle &= reading.value == reading.seen;
+        let found = look(reading);
         drop(tally);
         relax(idle);
         found
     }
 
-    fn change(&self, change: impl FnOnce(&mut Count, &mut Count)) -> Result {
+    fn change(&self, change: impl FnOnce(&mut Reading)) -> Result {
         self.current(change);
         self.wake();
         Ok(())
@@ -139,7 +155,7 @@ impl Waitable for Counter {
     }
 
     fn is_ready(&self) -> bool {
-        self.current(|value, seen| std::mem::replace(seen, *value) != *value)
+        self.current(|Reading { value, seen, .. }| std::mem::replace(seen, *value) != *value)
     }
 }
 
@@ -164,43 +180,47 @@ entries! {
     }
 
     fn add(counter: Handle<Counter>, amount: u64) {
-        counter.change(|value, _| value.done = value.done.wrapping_add(amount))
+        counter.change(|Reading { value, .. }| value.done = value.done.wrapping_add(amount))
     }
 
     fn adderr(counter: Handle<Counter>, amount: u64) {
-        counter.change(|value, _| value.failed = value.failed.wrapping_add(amount))
+        counter.change(|Reading { value, .. }| value.failed = value.failed.wrapping_add(amount))
     }
 
     fn set(counter: Handle<Counter>, to: u64) {
-        counter.change(|value, _| value.done = to)
+        counter.change(|Reading { value, .. }| value.done = to)
     }
 
     fn seterr(counter: Handle<Counter>, to: u64) {
-        counter.change(|value, seen| {
+        counter.change(|Reading { value, seen, reported, cleared }| {
+            *cleared = cleared.wrapping_add(value.failed.saturating_sub(to));
+            *reported = to.min(*reported);
             value.failed = to;
             seen.failed = seen.failed.min(to);
         })
     }
 
     // Progress is automatic, so a failure may come just before the wait that it should end. Any
-    // that the application has not seen ends it.
+    // that the application had not been told of when the wait began ends it, whoever is told since.
     fn wait(counter: Handle<Counter>, threshold: u64, timeout: c_int) {
-        let reached = |value: &mut Count, seen: &mut Count| {
-            seen.done = value.done;
-            if value.done >= threshold {
+        let mut known = None;
+        let mut reached = |now: &mut Reading| {
+            now.seen.done = now.value.done;
+            if now.value.done >= threshold {
                 return Ok(());
             }
-            let failed = std::mem::replace(&mut seen.failed, value.failed) != value.failed;
+            let known = *known.get_or_insert(now.reported.wrapping_add(now.cleared));
+            let failed = now.report_errors().wrapping_add(now.cleared) != known;
             Err(if failed { Errno::AVAIL } else { Errno::AGAIN })
         };
-        let waited = counter.block(timeout, || counter.current(reached));
+        let waited = counter.block(timeout, || counter.current(&mut reached));
         waited.map_err(|errno| if errno == Errno::AGAIN { Errno::TIMEDOUT } else { errno })
     }
 }
 
 extern "C" fn read(counter: Handle<Counter>) -> u64 {
     contain(0, || {
-        counter.current(|value, seen| {
+        counter.current(|Reading { value, seen, .. }| {
             seen.done = value.done;
             value.done
         })
@@ -208,10 +228,5 @@ extern "C" fn read(counter: Handle<Counter>) -> u64 {
 }
 
 extern "C" fn readerr(counter: Handle<Counter>) -> u64 {
-    contain(0, || {
-        counter.current(|value, seen| {
-            seen.failed = value.failed;
-            value.failed
-        })
-    })
+    contain(0, || counter.current(Reading::report_errors))
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_int};
 use std::mem::offset_of;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 
 use crate::abi::*;
@@ -29,16 +29,16 @@ pub struct Cq {
     /// The port that the next read starts with, so that none starves.
     turn: AtomicUsize,
     bell: Arc<Bell>,
-    signalled: AtomicBool,
-    errors: Mutex<Errors>,
-}
-
-/// What error entries lend to the application.
-#[derive(Default)]
-struct Errors {
-    data: Vec<u8>,
+    /// How often it has been signalled, and how many of those times somebody has been told of.
+    signals: AtomicU64,
+    signals_told: AtomicU64,
+    /// A read has met an error, which comes before any further entry of any port.
+    met_error: AtomicBool,
     /// The text of each `prov_errno` that has been reported.
-    texts: Vec<(c_int, CString)>,
+    texts: Mutex<Vec<(c_int, CString)>>,
+    /// Room for any `sockaddr`, written under the lock of `texts`. It is lent as `err_data`, and
+    /// comes back as the application's own buffer if that reuses its entry, so it never moves.
+    err_data: [AtomicU64; 4],
 }
 
 // SAFETY: it is `repr(C)`, and `open` starts its header with `Self::fid`.
@@ -96,6 +96,9 @@ impl Cq {
     /// `entries` has room for `room` entries of the queue's format, and so has `sources` if any.
     unsafe fn read(&self, entries: *mut u8, room: usize, sources: *mut u64) -> Result<usize> {
         ensure(room == 0 || !entries.is_null(), Errno::INVAL)?;
+        if self.met_error.load(Ordering::Relaxed) && self.has_error() {
+            return Err(Errno::AVAIL);
+        }
         let mut out = Output { entries, sources, room, filled: 0 };
         let (mut idle, mut waiting, mut failed) = (true, false, false);
         let ports = held(self.ports.read());
@@ -120,6 +123,9 @@ impl Cq {
             });
         }
         drop(ports);
+        if failed {
+            self.met_error.store(true, Ordering::Relaxed);
+        }
         match out.filled {
             0 if waiting && !failed => Ok(0),
             0 => {
@@ -139,12 +145,34 @@ impl Cq {
         sources: *mut u64,
         timeout: c_int,
     ) -> Result<usize> {
+        let told = self.signals_told.load(Ordering::SeqCst);
         // SAFETY: the caller's promise.
         let read = self.block(timeout, || match unsafe { self.read(entries, room, sources) } {
-            Err(Errno::AGAIN) if self.signalled.swap(false, Ordering::SeqCst) => Ok(None),
+            Err(Errno::AGAIN) if self.signalled_since(told) => Ok(None),
             outcome => outcome.map(Some),
         });
         read?.ok_or(Errno::AGAIN)
+    }
+
+    /// Each caller brings its own count, so one signal ends every read that is blocked.
+    fn signalled_since(&self, told: u64) -> bool {
+        let signals = self.signals.load(Ordering::SeqCst);
+        self.signals_told.fetch_max(signals, Ordering::SeqCst);
+        signals != told
+    }
+
+    /// Whether the next entry of any port is an error.
+    #[cold]
+    fn has_error(&self) -> bool {
+        let mut failed = false;
+        for (port, side) in held(self.ports.read()).iter() {
+            port.with(|port| {
+                port.note_call();
+                failed |= port.state.entries.queue(*side).has_error();
+            });
+        }
+        self.met_error.store(failed, Ordering::Relaxed);
+        failed
     }
 
     fn pop_error(&self) -> Option<(Entry, Problem)> {
@@ -169,7 +197,7 @@ impl Waitable for Cq {
     fn is_ready(&self) -> bool {
         // SAFETY: with no room, nothing is stored.
         let read = unsafe { self.read(ptr::null_mut(), 0, ptr::null_mut()) };
-        read != Err(Errno::AGAIN) || self.signalled.swap(false, Ordering::SeqCst)
+        read != Err(Errno::AGAIN) || self.signalled_since(self.signals_told.load(Ordering::SeqCst))
     }
 }
 
@@ -200,8 +228,11 @@ entries! {
             ports: RwLock::default(),
             turn: AtomicUsize::new(0),
             bell: Arc::new(Bell::new(attr.wait_obj)?),
-            signalled: AtomicBool::new(false),
-            errors: Mutex::default(),
+            signals: AtomicU64::new(0),
+            signals_told: AtomicU64::new(0),
+            met_error: AtomicBool::new(false),
+            texts: Mutex::default(),
+            err_data: Default::default(),
         };
         cq.publish(out);
         Ok(())
@@ -236,7 +267,7 @@ entries! {
     }
 
     fn signal(cq: Handle<Cq>) {
-        cq.signalled.store(true, Ordering::SeqCst);
+        cq.signals.fetch_add(1, Ordering::SeqCst);
         cq.wake();
         Ok(())
     }
@@ -245,28 +276,28 @@ entries! {
         ensure(!out.is_null(), Errno::INVAL)?;
         let (Entry { fields, source, .. }, problem) = cq.pop_error().ok_or(Errno::AGAIN)?;
         let api = cq.domain.fabric.api_version();
-        let mut errors = held(cq.errors.lock());
+        let mut texts = held(cq.texts.lock());
         // The core's codes are below 256. Above are the errors that have none.
         let prov_errno = problem.failure.map_or(256 + problem.errno.0, |failure| failure as c_int);
-        if errors.texts.iter().all(|(known, _)| *known != prov_errno) {
+        if texts.iter().all(|(known, _)| *known != prov_errno) {
             let text = problem.failure.and_then(|failure| CString::new(failure.to_string()).ok());
-            errors.texts.push((prov_errno, text.unwrap_or(problem.errno.text().into())));
+            texts.push((prov_errno, text.unwrap_or(problem.errno.text().into())));
         }
-        errors.data = problem.stranger.map(sockaddr::encode).unwrap_or_default();
+        let data = problem.stranger.map(sockaddr::encode).unwrap_or_default();
+        let lent = cq.err_data.as_ptr().cast::<u8>().cast_mut();
 
         // SAFETY: `out` has the fields of the caller's version, and no other is touched. Its
-        // `err_data`, if it gives a size, has that much room.
+        // `err_data`, if it gives a size, has that much room. `lent` points to cells.
         unsafe {
             out.cast::<CqEntry>().write(fields);
             ((*out).olen, (*out).err, (*out).prov_errno) =
                 (problem.overflow, problem.errno.0, prov_errno);
             let room = if api >= version(1, 5) { (*out).err_data_size } else { 0 };
-            let size = if room > 0 {
-                copy_out(&errors.data, (*out).err_data, room)
+            let size = if room > 0 && (*out).err_data != lent {
+                copy_out(&data, (*out).err_data, room)
             } else {
-                (*out).err_data =
-                    if errors.data.is_empty() { ptr::null_mut() } else { errors.data.as_mut_ptr() };
-                errors.data.len()
+                (*out).err_data = if data.is_empty() { ptr::null_mut() } else { lent };
+                copy_out(&data, lent, size_of_val(&cq.err_data))
             };
             if api >= version(1, 5) {
                 (*out).err_data_size = size;
@@ -287,8 +318,8 @@ unsafe extern "C" fn strerror(
     room: usize,
 ) -> *const c_char {
     contain(c"".as_ptr(), || {
-        let errors = held(cq.errors.lock());
-        let known = errors.texts.iter().find(|(known, _)| *known == prov_errno);
+        let texts = held(cq.texts.lock());
+        let known = texts.iter().find(|(known, _)| *known == prov_errno);
         let text = known.map_or(Errno::OTHER.text(), |(_, text)| text);
         // SAFETY: fi_cq(3) requires `out` to be null, or to have `room` bytes.
         unsafe { copy_text(text.to_bytes(), out, room) };

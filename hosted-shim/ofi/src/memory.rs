@@ -71,9 +71,11 @@ impl Buffer for Span {
 
     #[inline]
     fn write(&mut self, offset: usize, bytes: &[u8]) {
-        // SAFETY: they are valid by `new`, C leaves them alone while an operation may store into
-        // them, and the slice ends with this call.
-        unsafe { slice::from_raw_parts_mut(self.start, self.len) }.write(offset, bytes);
+        let Some(room) = self.len.checked_sub(offset) else { return };
+        // SAFETY: these bytes are within the span, so valid by `new`, and C leaves them alone until
+        // they are reported. It may be reading others: earlier messages in a multi-receive buffer.
+        unsafe { slice::from_raw_parts_mut(self.start.add(offset), room.min(bytes.len())) }
+            .write(0, bytes);
     }
 }
 

@@ -206,3 +206,40 @@ TEST(an_event_queue_gives_back_what_is_written_to_it) {
     CHECK(event == FI_NOTIFY && entry.data == 77);
     EQUAL(fi_eq_read(eq, &event, &entry, sizeof entry, 0), -FI_EAGAIN);
 }
+
+TEST(an_error_entry_that_is_reused_keeps_getting_the_senders_address) {
+    open_node(&a, OPTIONS());
+    open_node(&b, OPTIONS(.more_caps = FI_SOURCE | FI_SOURCE_ERR));
+    introduce(&a, &b.name);
+    struct fi_cq_err_entry entry = {0};
+    for (int i = 0; i < 4; i++) {
+        OK(recv_with(&b, NULL, 0, RECEIVED, 0));
+        OK(fi_inject(a.ep, NULL, 0, a.peer));
+        EQUAL(fi_cq_sread(b.cq, &(struct fi_cq_tagged_entry){0}, 1, NULL, PATIENCE_MS), -FI_EAVAIL);
+        EQUAL(fi_cq_readerr(b.cq, &entry, 0), 1);
+        /* This would be given the lent bytes, had they been freed. */
+        CHECK(zeroed(sizeof a.name) != entry.err_data && malloc(sizeof a.name) != entry.err_data);
+        EQUAL(entry.err_data_size, sizeof a.name);
+        OK(memcmp(entry.err_data, &a.name, sizeof a.name));
+    }
+}
+
+TEST(a_busy_endpoint_does_not_hide_the_error_of_another_on_its_queue) {
+    enum { ENTRIES = 10 };
+    OPEN_PAIR();
+    struct node other = b;
+    OK(fi_endpoint(b.domain, b.info, &other.ep, NULL));
+    OK(fi_ep_bind(other.ep, &b.av->fid, 0));
+    OK(fi_ep_bind(other.ep, &b.cq->fid, FI_TRANSMIT | FI_RECV));
+    enable_node(&other);
+    for (int i = 0; i < ENTRIES; i++) OK(fi_tinject(a.ep, NULL, 0, a.peer, 5));
+    settle();
+    for (int i = 0; i < ENTRIES; i++) OK(trecv_with(&b, NULL, 0, 5, CONTEXT(RECEIVED), 0));
+    OK(trecv_with(&other, NULL, 0, 5, CONTEXT(SENT), FI_PEEK));
+    struct fi_cq_tagged_entry entry;
+    int before = 0;
+    while (fi_cq_read(b.cq, &entry, 1) == 1) before++;
+    CHECK(before <= 1);
+    FAILS(&b, SENT, FI_ENOMSG);
+    for (int i = before; i < ENTRIES; i++) COMPLETES(&b, RECEIVED);
+}

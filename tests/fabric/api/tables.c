@@ -110,3 +110,46 @@ TEST(a_key_in_use_and_the_whole_address_space_cannot_be_registered) {
     OK(fi_close(&first->fid));
     expose(&a, zeroed(8), 8, 5);
 }
+
+#define REFUSED(call) EQUAL(call, -FI_EINVAL)
+
+/* Gives each extension `domain`, `ep` or `other` as its handle, and otherwise good arguments. */
+static void extensions_refuse(void *domain, void *ep, void *other) {
+    struct fi_muslin_ops_typed *typed;
+    struct fi_muslin_ops_window *shared;
+    OK(fi_open_ops(&a.domain->fid, FI_MUSLIN_TYPED_OPS, 0, (void **)&typed, NULL));
+    OK(fi_open_ops(&a.domain->fid, FI_MUSLIN_WINDOW_OPS, 0, (void **)&shared, NULL));
+    uint64_t word[2] = {0};
+    struct fi_muslin_field field = {.datatype = FI_UINT64, .count = 1};
+    struct fi_muslin_layout layout = {.fields = &field, .field_count = 1, .stride = 8};
+    struct fi_muslin_window_attr alone = {.members = &(fi_addr_t){0}, .member_count = 1};
+    void *out = &(void *){0};
+    REFUSED(typed->mr_reg(domain, word, 8, FI_REMOTE_READ, 1, &layout, 0, out, NULL));
+    REFUSED(typed->view_open(ep, 0, 1, &layout, FI_MUSLIN_REFUSE, out, NULL));
+    REFUSED(typed->put(other, word, 1, 0, NULL));
+    REFUSED(typed->get(other, word, 1, 0, NULL));
+    REFUSED(typed->accumulate(other, word, 1, 0, FI_SUM, NULL));
+    REFUSED(typed->fetch(other, word, 1, 0, FI_SUM, NULL));
+    REFUSED(shared->allocate(ep, &alone, 8, out, NULL));
+    REFUSED(shared->create(ep, &alone, word, 8, out, NULL));
+    REFUSED(shared->shared_query(other, 0, out, out, out));
+    REFUSED(shared->put(other, word, 8, 0, 0));
+    REFUSED(shared->get(other, word, 8, 0, 0));
+    REFUSED(shared->accumulate(other, word, 1, 0, 0, FI_UINT64, FI_SUM));
+    REFUSED(shared->fetch(other, word, 1, 0, 0, FI_UINT64, FI_SUM));
+    REFUSED(shared->flush(other, 0));
+    REFUSED(shared->barrier(other));
+    REFUSED(shared->destroy(other));
+}
+
+TEST(extensions_refuse_null_and_handles_of_another_kind) {
+    open_node(&a, OPTIONS());
+    extensions_refuse(NULL, NULL, NULL);
+    extensions_refuse(a.ep, a.domain, a.cq);
+}
+
+TEST(extensions_refuse_a_hooks_handles) {
+    OK(setenv("FI_HOOK", "noop", 1));
+    open_node(&a, OPTIONS());
+    extensions_refuse(a.domain, a.ep, a.cq);
+}

@@ -4,6 +4,7 @@
  *
  * fi_open_ops() on a domain or an endpoint gives the two tables. Every function returns 0 or a
  * negative FI_E* number, whose cause FI_LOG_LEVEL=warn prints. fi_close() closes every object.
+ * A handle that is not muslin's own gives -FI_EINVAL. That includes the wrappers of FI_HOOK.
  */
 #ifndef FI_EXT_MUSLIN_H
 #define FI_EXT_MUSLIN_H

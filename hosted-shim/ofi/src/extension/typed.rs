@@ -8,7 +8,7 @@ use muslin_hosted::element::{ByteOrder, Conversion, Description, Field, Layout, 
 use muslin_hosted::{Access, Buffer, Options};
 
 use crate::abi::*;
-use crate::boundary::{Handle, Header, Object, Out, close, entries, required};
+use crate::boundary::{Alleged, Handle, Header, Object, Out, close, entries, required};
 use crate::domain::Domain;
 use crate::endpoint::Endpoint;
 use crate::endpoint::atomics::{Form, fetching, scalar_of};
@@ -97,7 +97,7 @@ fn describe(port: &Port, window: Remote) -> Result<Description> {
 
 entries! {
     fn mr_reg(
-        domain: Handle<Domain>,
+        domain: Alleged<Domain>,
         start: *mut u8,
         len: usize,
         access: u64,
@@ -107,13 +107,14 @@ entries! {
         out: Out<Handle<Mr>>,
         context: Context,
     ) {
+        let domain = domain.check()?;
         let elements = Some((layout_of(layout)?, NonZeroU32::new(unit)));
         let registration = Registration { access, offset: 0, key, flags: 0, context, elements };
         registration.register(domain, Ok(lent!(start, len)), out)
     }
 
     fn view_open(
-        endpoint: Handle<Endpoint>,
+        endpoint: Alleged<Endpoint>,
         peer: u64,
         key: u64,
         local: Option<&LayoutAttr>,
@@ -121,6 +122,7 @@ entries! {
         out: Out<Handle<View>>,
         context: Context,
     ) {
+        let endpoint = endpoint.check()?;
         let (local, out, window) =
             (layout_of(local)?, required(out)?, Remote { peer, offset: 0, key });
         let narrowing = match narrowing {
@@ -141,29 +143,40 @@ entries! {
         Ok(())
     }
 
-    fn put(view: Handle<View>, start: *mut u8, count: usize, at: u64, context: Context) {
+    fn put(view: Alleged<View>, start: *mut u8, count: usize, at: u64, context: Context) {
+        let view = view.check()?;
         let len = view.extent(count)?;
         view.access(Access::Put, lent!(start, len), at, context)
     }
 
-    fn get(view: Handle<View>, start: *mut u8, count: usize, at: u64, context: Context) {
+    fn get(view: Alleged<View>, start: *mut u8, count: usize, at: u64, context: Context) {
+        let view = view.check()?;
         let len = view.extent(count)?;
         view.access(Access::Get, lent!(start, len), at, context)
     }
 
     fn accumulate(
-        view: Handle<View>,
+        view: Alleged<View>,
         start: *mut u8,
         count: usize,
         at: u64,
         op: u32,
         context: Context,
     ) {
+        let view = view.check()?;
         let (op, len) = (Form::Plain.op(op)?, view.extent(count)?);
         view.access(|conversion| Access::Accumulate(op, conversion), lent!(start, len), at, context)
     }
 
-    fn fetch(view: Handle<View>, start: *mut u8, count: usize, at: u64, op: u32, context: Context) {
+    fn fetch(
+        view: Alleged<View>,
+        start: *mut u8,
+        count: usize,
+        at: u64,
+        op: u32,
+        context: Context,
+    ) {
+        let view = view.check()?;
         let (op, values) = fetching(op, count)?;
         let len = view.extent(values)?;
         view.access(

@@ -10,7 +10,7 @@ use muslin_hosted::group::{self, Group, Member, Placement};
 use muslin_hosted::{Access, SharedMemory, WindowOptions};
 
 use crate::abi::*;
-use crate::boundary::{Handle, Header, Object, Out, close, entries, required};
+use crate::boundary::{Alleged, Handle, Header, Object, Out, close, entries, required};
 use crate::endpoint::Endpoint;
 use crate::endpoint::atomics::{Form, fetching, scalar_of};
 use crate::error::{Errno, Result, known_flags};
@@ -140,12 +140,13 @@ entries! {
     }
 
     fn allocate(
-        endpoint: Handle<Endpoint>,
+        endpoint: Alleged<Endpoint>,
         attr: Option<&WindowAttr>,
         len: usize,
         out: Out<Handle<Window>>,
         context: Context,
     ) {
+        let endpoint = endpoint.check()?;
         let (attr, out) = (required(attr)?, required(out)?);
         let (group, options) = join(endpoint, attr)?;
         let placement =
@@ -157,13 +158,14 @@ entries! {
     }
 
     fn create(
-        endpoint: Handle<Endpoint>,
+        endpoint: Alleged<Endpoint>,
         attr: Option<&WindowAttr>,
         start: *mut u8,
         len: usize,
         out: Out<Handle<Window>>,
         context: Context,
     ) {
+        let endpoint = endpoint.check()?;
         let (out, (group, options)) = (required(out)?, join(endpoint, required(attr)?)?);
         let memory = lent!(start, len).into_window();
         let window = group.create(memory, options).map_err(|failed| failed.error)?;
@@ -172,12 +174,13 @@ entries! {
     }
 
     fn shared_query(
-        it: Handle<Window>,
+        it: Alleged<Window>,
         member: usize,
         size: Out<usize>,
         unit: Out<u32>,
         base: Out<usize>,
     ) {
+        let it = it.check()?;
         let segment = if member == FI_MUSLIN_ANY_MEMBER {
             it.window.first_shared()
         } else {
@@ -189,16 +192,18 @@ entries! {
         Ok(())
     }
 
-    fn put(it: Handle<Window>, start: *mut u8, len: usize, member: usize, at: u64) {
+    fn put(it: Alleged<Window>, start: *mut u8, len: usize, member: usize, at: u64) {
+        let it = it.check()?;
         it.access(member, at, Access::Write, lent!(start, len))
     }
 
-    fn get(it: Handle<Window>, start: *mut u8, len: usize, member: usize, at: u64) {
+    fn get(it: Alleged<Window>, start: *mut u8, len: usize, member: usize, at: u64) {
+        let it = it.check()?;
         it.access(member, at, Access::Read, lent!(start, len))
     }
 
     fn accumulate(
-        it: Handle<Window>,
+        it: Alleged<Window>,
         start: *mut u8,
         count: usize,
         member: usize,
@@ -206,6 +211,7 @@ entries! {
         datatype: u32,
         op: u32,
     ) {
+        let it = it.check()?;
         let (op, scalar) = (Form::Plain.op(op)?, scalar_of(datatype)?);
         it.access(
             member,
@@ -216,7 +222,7 @@ entries! {
     }
 
     fn fetch(
-        it: Handle<Window>,
+        it: Alleged<Window>,
         start: *mut u8,
         count: usize,
         member: usize,
@@ -224,6 +230,7 @@ entries! {
         datatype: u32,
         op: u32,
     ) {
+        let it = it.check()?;
         let ((op, values), scalar) = (fetching(op, count)?, scalar_of(datatype)?);
         it.access(
             member,
@@ -233,7 +240,8 @@ entries! {
         )
     }
 
-    fn flush(it: Handle<Window>, member: usize) {
+    fn flush(it: Alleged<Window>, member: usize) {
+        let it = it.check()?;
         Ok(if member == FI_MUSLIN_ANY_MEMBER {
             it.window.flush_all()
         } else {
@@ -241,11 +249,13 @@ entries! {
         }?)
     }
 
-    fn barrier(it: Handle<Window>) {
+    fn barrier(it: Alleged<Window>) {
+        let it = it.check()?;
         Ok(it.window.barrier()?)
     }
 
-    fn destroy(it: Handle<Window>) {
+    fn destroy(it: Alleged<Window>) {
+        let it = it.check()?;
         it.reclaim()?.window.free().map(drop).map_err(|failed| Errno::from(failed.error))
     }
 }
