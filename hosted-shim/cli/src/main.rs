@@ -1,4 +1,5 @@
 //! The `muslin` command.
+#![allow(rustdoc::broken_intra_doc_links, reason = "doc comments are the text of `--help`")]
 
 mod info;
 mod network;
