@@ -33,8 +33,8 @@ impl Task {
 pub fn lint() -> Result<()> {
     eprintln!("Linting the firmware");
     cargo("fmt").args(["--all", "--check"]).run()?;
-    let board = ["--workspace", "--exclude=logs"];
-    let host = ["--package=logs", "--target=host-tuple"];
+    let board: &[_] = &["--workspace", "--exclude=logs", "--features=appliance/keyed"];
+    let host = &["--package=logs", "--target=host-tuple"];
     [board, host]
         .into_iter()
         .try_for_each(|part| crate::lint::deny_warnings(cargo("clippy").args(part)))

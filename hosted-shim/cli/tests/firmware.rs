@@ -1,9 +1,11 @@
 //! `muslin perf` against the reference appliance, under QEMU.
 
 use anyhow::Result;
-use muslin_emulator::{APPLIANCES, PATIENCE, Site};
+use muslin_emulator::{APPLIANCES, Device, Image, PATIENCE, Site};
 use muslin_perf::Test;
 use muslin_rig::Process;
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 const MUSLIN: &str = env!("CARGO_BIN_EXE_muslin");
@@ -58,6 +60,31 @@ fn it_serves_dpdk_clients_one_after_another() -> Result<()> {
         run_all(over_dpdk, &[64, MIB])?;
     }
     Ok(())
+}
+
+#[test]
+fn with_a_key_it_serves_its_holders_and_tells_the_others_why_not() -> Result<()> {
+    let key = std::array::from_fn(|index| 0xa0 + index as u8);
+    let site = Site::new((Image::ApplianceKeyed(key), Device::VIRTIO))?;
+    let directory = tempfile::tempdir()?;
+    let (right, wrong) = (directory.path().join("right"), directory.path().join("wrong"));
+    fs::write(&right, key.map(|byte| format!("{byte:02x}")).concat())?;
+    fs::write(&wrong, "5a".repeat(32))?;
+    let holding = |file: &Path| {
+        let mut muslin = over_udp(&site);
+        muslin.arg("--key-file").arg(file);
+        muslin
+    };
+
+    for (client, cause) in [
+        (over_udp(&site), "the peer requires a key"),
+        (holding(&wrong), "the peer has a different key"),
+    ] {
+        let ended = start(client, Test::Request, 64, 2)?.wait(PATIENCE)?;
+        assert_eq!(ended.status.code(), Some(1), "{ended:?}");
+        assert!(ended.stderr.contains(cause), "{ended:?}");
+    }
+    run_all(|| holding(&right), &[64, 300_000])
 }
 
 #[test]

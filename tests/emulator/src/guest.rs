@@ -46,6 +46,14 @@ impl Device {
     }
 }
 
+/// The devices that put a test's `key` where the board keeps it.
+fn loaders(key: [u8; 32]) -> Vec<String> {
+    const KEY_ADDRESS: u32 = 0x8100_0000;
+    let words = key.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+    let places = (KEY_ADDRESS..).step_by(8).zip(words);
+    places.map(|(at, word)| format!("loader,addr={at:#x},data={word:#x},data-len=8")).collect()
+}
+
 /// A running board. Dropping it cuts the power.
 #[derive(Debug)]
 pub struct Guest {
@@ -59,7 +67,10 @@ impl Guest {
     pub fn boot(image: Image, device: Device, tap: &Interface) -> Result<Self> {
         let wire = format!("tap,id=wire,ifname={},script=no,downscript=no", tap.name());
         let cores = if image == Image::TwoCores { "2" } else { "1" };
-        let board = [&["-smp", cores, "-netdev", &wire], &device.arguments()[..]].concat();
+        let mut board = [&["-smp", cores, "-netdev", &wire], &device.arguments()[..]].concat();
+        let loaders =
+            if let Image::ApplianceKeyed(key) = image { loaders(key) } else { Vec::new() };
+        board.extend(loaders.iter().flat_map(|loader| ["-device", loader]));
         Self::start(tap.namespace().command("sh"), image.build()?, &board)
     }
 

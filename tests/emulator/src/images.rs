@@ -14,6 +14,8 @@ pub enum Image {
     ApplianceVirtio,
     /// The appliance on an e1000 or e1000e.
     ApplianceE1000,
+    /// The appliance on virtio-net, on a board that has been given this key.
+    ApplianceKeyed([u8; 32]),
     /// The drivers' conformance test, on any device.
     Conformance,
     /// Two cores that share one endpoint.
@@ -21,13 +23,14 @@ pub enum Image {
 }
 
 impl Image {
-    const ALL: [Self; 4] =
+    const UNKEYED: [Self; 4] =
         [Self::ApplianceVirtio, Self::ApplianceE1000, Self::Conformance, Self::TwoCores];
 
     fn name(self) -> &'static str {
         match self {
             Self::ApplianceVirtio => "appliance-virtio",
             Self::ApplianceE1000 => "appliance-e1000",
+            Self::ApplianceKeyed(_) => "appliance-keyed",
             Self::Conformance => "conformance",
             Self::TwoCores => "two-cores",
         }
@@ -37,10 +40,16 @@ impl Image {
         products().join(self.name()).with_extension("elf")
     }
 
-    /// The image's file. The first call in a process brings every image up to date.
+    /// The image's file. The first call in a process brings it up to date.
     pub fn build(self) -> Result<PathBuf> {
-        static BUILT: LazyLock<Result<()>> = LazyLock::new(build_all);
-        BUILT.as_ref().map(|()| self.path()).map_err(|error| anyhow!("{error:#}"))
+        static UNKEYED: LazyLock<Result<()>> = LazyLock::new(|| build(&[], &Image::UNKEYED));
+        // Apart, or cargo would turn the feature on in every image.
+        static KEYED: LazyLock<Result<()>> = LazyLock::new(|| {
+            let what = ["--package=appliance", "--bin=appliance-keyed", "--features=keyed"];
+            build(&what, &[Image::ApplianceKeyed([0; _])])
+        });
+        let built = if matches!(self, Self::ApplianceKeyed(_)) { &KEYED } else { &UNKEYED };
+        built.as_ref().map(|()| self.path()).map_err(|error| anyhow!("{error:#}"))
     }
 }
 
@@ -87,9 +96,9 @@ pub fn cargo(subcommand: &str) -> Command {
     cargo
 }
 
-fn build_all() -> Result<()> {
-    output(cargo("build").args(["--release", "--target", TARGET]))?;
-    for image in Image::ALL {
+fn build(what: &[&str], images: &[Image]) -> Result<()> {
+    output(cargo("build").args(what).args(["--release", "--target", TARGET]))?;
+    for image in images {
         // By renaming, so that a QEMU that is starting never reads half a file.
         let copy = tempfile::NamedTempFile::new_in(products())?.into_temp_path();
         fs::copy(built(TARGET, "release", image.name()), &copy)?;

@@ -12,7 +12,7 @@ use core::time::Duration;
 
 use board::Port;
 use muslin_core::link::{Ethernet, EthernetConfig, KeepForeign};
-use muslin_core::{Address, Config, Seed, Static, static_tables};
+use muslin_core::{Address, Config, Seed, SharedKey, Static, static_tables};
 use muslin_perf::Block;
 use static_cell::ConstStaticCell;
 
@@ -56,12 +56,15 @@ static TABLES: ConstStaticCell<Tables> = ConstStaticCell::new(Tables::new());
 static FOREIGN: ConstStaticCell<[u8; 32 << 10]> = ConstStaticCell::new([0; _]);
 
 /// Serves the network on `port` for ever. The seeds are the [`Board`](board::Board)'s.
-pub fn run(port: impl Port, seed: Seed, public_seed: u64) -> ! {
+///
+/// With a `key`, only its holders can connect to the endpoint. Ping and TCP stay open to all.
+pub fn run(port: impl Port, seed: Seed, public_seed: u64, key: Option<SharedKey>) -> ! {
     let mac = port.info().mac;
     let port = KeepForeign::new(port, FOREIGN.take());
     let mut link = defmt::expect!(Ethernet::new(port, NETWORK), "cannot use these addresses");
     let mut echo = Echo::new(link.nic_mut(), IP, NETWORK.prefix, public_seed);
-    let endpoint = &mut or_halt(Endpoint::new(link, &CONFIG, TABLES.take().tables(), seed));
+    let config = Config { key, ..CONFIG };
+    let endpoint = &mut or_halt(Endpoint::new(link, &config, TABLES.take().tables(), seed));
     let telemetry = or_halt(Telemetry::open(endpoint));
     let mut commands = Commands::new();
     let mut perf = benchmark::server();

@@ -55,6 +55,13 @@ impl Board {
     }
 }
 
+/// The key that the board was given, which no image holds. `None` if its place is blank.
+pub fn provisioned_key() -> Option<[u8; 32]> {
+    // SAFETY: this is RAM outside the image's memory, and is written only before the core starts.
+    let key = unsafe { map::pointer::<[u8; 32]>(map::KEY).read() };
+    (key != [0; 32]).then_some(key)
+}
+
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
     defmt::error!("{}", defmt::Display2Format(info));

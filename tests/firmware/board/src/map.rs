@@ -26,6 +26,9 @@ pub const PCI_CONFIG: usize = 0x3000_0000;
 /// Where devices' registers may be put. The bus and the processor use the same addresses.
 pub const PCI_WINDOW: usize = 0x4000_0000;
 
+/// 32 bytes just above the image's memory, which stand in for one-time programmable memory.
+pub const KEY: usize = 0x8100_0000;
+
 /// A pointer to one of these addresses.
 pub fn pointer<T>(address: usize) -> NonNull<T> {
     NonNull::new(ptr::with_exposed_provenance_mut(address)).expect("no device is at address 0")

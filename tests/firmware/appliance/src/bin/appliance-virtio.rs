@@ -16,5 +16,6 @@ fn main(_core: usize, device_tree: usize) -> ! {
     // SAFETY: this is the entry point, and that is its second argument.
     let Board { seed, public_seed, mut devices } = unsafe { Board::start(device_tree) };
     let port = devices.virtio(RINGS.take(), BUFFERS.take(), MTU);
-    appliance::run(defmt::expect!(port, "cannot open a virtio network device"), seed, public_seed)
+    let port = defmt::expect!(port, "cannot open a virtio network device");
+    appliance::run(port, seed, public_seed, None)
 }
