@@ -5,6 +5,7 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 /// An IP address and UDP port. IPv4 is held in its IPv6-mapped form, so each has one spelling.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(target_os = "none", repr(align(4)))]
 pub struct Address {
     ip: [u8; 16],
     port: u16,

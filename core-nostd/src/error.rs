@@ -9,6 +9,7 @@ use crate::{Address, Key, Pool};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message is the documentation")]
+#[cfg_attr(target_os = "none", repr(u32))]
 pub enum Error {
     #[error("all {capacity} slots for {pool} are in use; {}", pool.remedy())]
     Full { pool: Pool, capacity: usize },

@@ -1,9 +1,11 @@
 //! Why a connection cannot go on. The connection fails, the cause is counted, and nothing panics.
 
+/// A word that is never 0, so that a [`Checked`] comes back in registers and success is a zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
 pub(crate) enum Fault {
     /// One of our own invariants does not hold.
-    Broken,
+    Broken = 1,
     /// The peer sent what the protocol does not allow.
     Violation,
 }

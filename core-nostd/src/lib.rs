@@ -8,6 +8,10 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
+// On bare metal (`target_os = "none"`), some types have a `repr` that only saves flash. Thumb's
+// short loads reach 32 bytes, 32 half-words or 32 words into a struct, so narrow and much-used
+// fields come first; and what is a whole, aligned word is moved and tested in one instruction.
+
 mod address;
 mod buffer;
 mod capabilities;

@@ -22,6 +22,7 @@ pub const MAX_DATAGRAM: usize = 8972;
 /// The endpoint keeps one for each peer, so a link needs no table that grows with them. It takes
 /// the hop of each datagram that proves to be the peer's, and doubts it when the peer goes quiet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(target_os = "none", repr(align(4)))]
 pub struct Hop(pub [u8; 6]);
 
 impl Hop {
@@ -40,6 +41,7 @@ pub struct Path {
 
 /// Why a link gave no room for a datagram.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(target_os = "none", repr(u32))]
 pub enum Blocked {
     /// No buffer is free for any destination. The endpoint tries again at its next poll.
     Busy,

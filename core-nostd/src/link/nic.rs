@@ -26,6 +26,7 @@ pub struct Frame<'a> {
 
 /// What became of a received frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(target_os = "none", repr(u32))]
 pub enum Verdict {
     /// It was used or dropped.
     Consumed,

@@ -8,17 +8,18 @@ use crate::fault::{Checked, Fault, decrement};
 use crate::storage::{FreeList, Indexed, Queue, Storage, Table};
 use crate::{Config, Counters, Pool};
 
+#[cfg_attr(target_os = "none", repr(C))]
 pub(crate) struct Ledger {
-    pub(crate) counters: Counters,
+    /// Something that was refused might be accepted now.
+    pub(super) room_changed: bool,
     /// One table serves all five pools of operations; `vacant` keeps each to its share.
     free: FreeList<Ops>,
     vacant: [usize; 5],
-    pub(super) last_order: u64,
     pub(super) completed: Queue<Ops>,
     /// Unfinished transmits to all peers.
     pub(super) transmits: usize,
-    /// Something that was refused might be accepted now.
-    pub(super) room_changed: bool,
+    pub(super) last_order: u64,
+    pub(crate) counters: Counters,
 }
 
 impl Ledger {

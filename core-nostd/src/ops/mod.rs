@@ -61,24 +61,23 @@ pub(crate) struct OperationTables<S: Storage> {
     pub(crate) keys: S::Table<Option<WindowId>>,
 }
 
+#[cfg_attr(target_os = "none", repr(C))]
 pub(crate) struct Operations<S: Storage> {
-    pub(crate) config: Config,
-    pub(crate) ledger: Ledger,
-    pub(crate) windows: Windows<S>,
     pub(crate) closing: bool,
-
     slots: S::Table<Op<S>>,
-    chunks: Chunks<S>,
-    matcher: Matcher<S>,
-
     peers: S::Table<Peer>,
     /// Peers with something new to send.
     woken: Queue<Peers>,
+    chunks: Chunks<S>,
+    pub(crate) ledger: Ledger,
+    matcher: Matcher<S>,
     /// Peers that wait for an invitation, how many, and how many of them have yet to hear of the
     /// last change in what there is room for.
     refused: Queue<Peers, 1>,
     refused_count: usize,
     invitations_owed: usize,
+    pub(crate) windows: Windows<S>,
+    pub(crate) config: Config,
 }
 
 impl<S: Storage> Operations<S> {

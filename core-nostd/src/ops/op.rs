@@ -145,20 +145,22 @@ pub(super) struct Neighbours {
     pub(super) previous: Option<OpId>,
 }
 
+#[cfg_attr(target_os = "none", repr(C))]
 pub(crate) struct Op<S: Storage> {
+    pub(super) role: Role,
+    pub(super) stage: Stage,
+    pub(super) pool: Pool,
+    pub(super) failure: Option<Failure>,
+    pub(super) flags: Flags,
+    pub(super) shape: Shape,
+    /// The peer's slot for the same operation. In a multi-receive buffer, the messages landing.
+    pub(super) counterpart: u32,
     /// Its place in a queue, a manifest or a hash bucket.
     pub(super) links: Neighbours,
     /// An early message's place in the order of arrival.
     pub(super) arrival: Neighbours,
-    pub(super) role: Role,
-    pub(super) stage: Stage,
-    pub(super) pool: Pool,
-    pub(super) flags: Flags,
-    pub(super) failure: Option<Failure>,
-    pub(super) shape: Shape,
-    /// The peer's slot for the same operation. In a multi-receive buffer, the messages landing.
-    pub(super) counterpart: u32,
     pub(super) peer: Option<PeerId>,
+    pub(super) conversion: Option<S::Shared<Conversion>>,
     pub(super) context: u64,
     /// Rises with every slot taken, and so also tells a slot's users apart.
     pub(super) order: u64,
@@ -179,7 +181,6 @@ pub(crate) struct Op<S: Storage> {
     /// starts; that stays at its last piece, which may have to be written again.
     pub(super) done: u64,
     pub(super) payload: Payload<S::Buffer>,
-    pub(super) conversion: Option<S::Shared<Conversion>>,
 }
 
 impl<S: Storage> Default for Op<S> {
@@ -249,7 +250,8 @@ impl<S: Storage> Op<S> {
         self.flags.contains(Flags::APART)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(target_os = "none", inline(always))]
     pub(super) fn envelope(&self) -> Checked<Envelope> {
         Ok(Envelope { peer: self.peer()?, tag: self.tag(), data: self.data(), len: self.len })
     }

@@ -126,6 +126,7 @@ impl<T> Lanes<T> {
 
 /// The part of a [`Peer`] that ends with its connection.
 #[derive(Debug, Default)]
+#[cfg_attr(target_os = "none", repr(C))]
 pub(super) struct Exchange {
     pub(super) outbound: Lanes<Outbound>,
     pub(super) inbound: Lanes<Inbound>,
@@ -167,6 +168,7 @@ impl Exchange {
 }
 
 #[derive(Debug, Default)]
+#[cfg_attr(target_os = "none", repr(C))]
 pub(crate) struct Peer {
     pub(super) generation: u32,
     /// The application added it, so it may touch windows and fill the pool of early messages.

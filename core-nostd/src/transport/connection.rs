@@ -35,53 +35,33 @@ pub(super) enum AckOwed {
 }
 
 #[derive(Debug, Default)]
+#[cfg_attr(target_os = "none", repr(C))]
 pub(crate) struct Connection {
-    pub(crate) path: Path,
     pub(crate) state: State,
     /// Why the last connection ended, until the application has been told.
     pub(crate) notice: Option<Failure>,
     pub(super) in_ready_queue: bool,
+    /// When the peer was last heard, in the wrapping ticks of [`Instant::ticks`].
+    pub(super) heard_at: u16,
+    pub(super) session: Session,
     next_ready: Option<PeerIndex>,
     pub(super) next_in_bucket: Option<PeerIndex>,
     /// Our name for the connection. It outlives it, so that an old cookie cannot open another.
     pub(super) local_tag: u32,
-    /// When the peer was last heard, in the wrapping ticks of [`Instant::ticks`].
-    pub(super) heard_at: u16,
-    pub(super) session: Session,
+    pub(crate) path: Path,
 }
 
 /// The part of a [`Connection`] that starts afresh each time it is made.
 #[derive(Debug, Default)]
+#[cfg_attr(target_os = "none", repr(C))]
 pub(super) struct Session {
-    /// The tag in the datagrams that we send. While connecting, the cookie that the peer sent.
-    pub(super) sending_tag: u32,
-    pub(super) remote_instance: u32,
     pub(super) remote_services: u8,
-
-    /// The largest datagram that both ends take, and the largest that the path seems to.
-    pub(super) agreed_datagram: u16,
-    pub(super) max_datagram: u16,
     /// Rounds in a row that lost only large packets.
     pub(super) large_losses: u8,
-
-    pub(super) next_number: Serial,
-    pub(super) send_position: Serial,
-    /// The latest of our packet numbers that the peer has seen.
-    pub(super) echoed: Serial,
-    /// Packets that the peer has not consumed, in stream order, and how many.
-    pub(super) sent: Queue<Packets>,
-    pub(super) unconsumed: u16,
-    /// How many of them are on their way, and how many wait to be sent again.
-    pub(super) in_flight: u16,
-    pub(super) lost: u16,
     /// `retry_at` ends the wait for packets that later ones overtook.
     pub(super) has_suspects: bool,
-    /// They went out between two polls, so their time is not known yet.
+    /// Packets went out between two polls, so their time is not known yet.
     pub(super) unstamped: bool,
-    pub(super) congestion: Congestion,
-    pub(super) rtt: RoundTrip,
-
-    pub(super) retry_at: Option<Due>,
     /// Timeouts in a row.
     pub(super) timeouts: u8,
     /// What an unauthenticated datagram said of the connection since the peer was last heard.
@@ -90,12 +70,35 @@ pub(super) struct Session {
     pub(super) probe_owed: bool,
     /// A timeout lets one packet be sent again whatever the window.
     pub(super) resend_allowed: bool,
+    pub(super) unacknowledged: u8,
+    pub(super) ack: AckOwed,
+
+    /// The largest datagram that both ends take, and the largest that the path seems to.
+    pub(super) agreed_datagram: u16,
+    pub(super) max_datagram: u16,
+    /// How many packets are in `sent`.
+    pub(super) unconsumed: u16,
+    /// How many of them are on their way, and how many wait to be sent again.
+    pub(super) in_flight: u16,
+    pub(super) lost: u16,
+    pub(super) congestion: Congestion,
+
+    /// The tag in the datagrams that we send. While connecting, the cookie that the peer sent.
+    pub(super) sending_tag: u32,
+    pub(super) remote_instance: u32,
+
+    pub(super) next_number: Serial,
+    pub(super) send_position: Serial,
+    /// The latest of our packet numbers that the peer has seen.
+    pub(super) echoed: Serial,
+    /// Packets that the peer has not consumed, in stream order.
+    pub(super) sent: Queue<Packets>,
+    pub(super) rtt: RoundTrip,
+    pub(super) retry_at: Option<Due>,
 
     pub(super) receive_position: Serial,
     pub(super) latest_seen: Serial,
     pub(super) held: Held,
-    pub(super) unacknowledged: u8,
-    pub(super) ack: AckOwed,
 }
 
 impl Session {
@@ -141,6 +144,7 @@ impl Linked<Peers, 1> for Connection {
 pub(crate) enum Packets {}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(target_os = "none", repr(u32))]
 pub(super) enum Fate {
     /// The peer has it, or it has not been sent yet.
     #[default]

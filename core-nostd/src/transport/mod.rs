@@ -53,16 +53,18 @@ pub(crate) struct TransportTables<S: Storage, M: 'static> {
     pub(crate) traffic: S::Table<Traffic>,
 }
 
+#[cfg_attr(target_os = "none", repr(C))]
 pub(crate) struct Transport<S: Storage, R: Records> {
-    /// The layer above.
-    pub(crate) records: R,
-    pub(crate) meter: Meter<S>,
+    /// The last pass over `ready` ended for lack of room in the link.
+    blocked: bool,
+    capacity_kib: u16,
+    instance: u32,
+    connections: S::Table<Connection>,
 
     /// The time of the poll under way or of the last one, and of the one before it.
     now: Instant,
     before: Instant,
 
-    connections: S::Table<Connection>,
     addresses: Buckets<S, Option<PeerIndex>>,
     /// No slot below this is vacant.
     lowest_vacant: usize,
@@ -75,25 +77,25 @@ pub(crate) struct Transport<S: Storage, R: Records> {
 
     /// Connections that may have something to send, served in turn.
     ready: Queue<Peers>,
-    /// The last pass over them ended for lack of room in the link.
-    blocked: bool,
     timers: Timers<S>,
     packets: Slab<S, Packets, Packet<R::Manifest>>,
     reorder: Reorder<S>,
-    /// Answers that belong to no connection. One that finds no room is asked for again.
-    greetings: heapless::Deque<(Path, Greeting), 16>,
 
     keyring: Keyring<S>,
     secret: Secret,
-    instance: u32,
     max_datagram: usize,
-    capacity_kib: u16,
     peer_timeout_nanos: u64,
     idle_timeout_nanos: u64,
     /// When an orderly close that has begun gives up.
     close_by: Option<Instant>,
     /// How long it may take, until the next poll says from when.
     linger_nanos: Option<u64>,
+
+    /// The layer above.
+    pub(crate) records: R,
+    pub(crate) meter: Meter<S>,
+    /// Answers that belong to no connection. One that finds no room is asked for again.
+    greetings: heapless::Deque<(Path, Greeting), 16>,
 }
 
 impl<S: Storage, R: Records> Transport<S, R> {

@@ -63,6 +63,7 @@ pub(crate) trait Records {
 
 /// Each level implies those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(target_os = "none", repr(u32))]
 pub(crate) enum Interest {
     /// Its slot may go to another.
     None,

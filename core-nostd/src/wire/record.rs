@@ -37,6 +37,7 @@ struct Prefix {
 
 /// The two ordered sequences of a connection. Each can be refused while the other flows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(target_os = "none", repr(u32))]
 pub(crate) enum Lane {
     Messages = 0,
     Accesses = 1,

@@ -51,12 +51,11 @@ impl Budgets {
     /// The one that every panic calls.
     pub const PANIC: &str = "budget::panicked";
     /// Every feature that bare metal can have.
-    pub const ALL_FEATURES: &str = "atomics,defmt,keyed,layouts,probing";
+    pub const ALL_FEATURES: &str = "atomics,defmt,keyed,layouts";
 
     /// Links and measures each.
     pub fn measure() -> Result<Self> {
-        let unkeyed = "atomics,defmt,layouts,probing";
-        let sets = ["", "probing", "atomics", "layouts", unkeyed, Self::ALL_FEATURES];
+        let sets = ["", "atomics", "layouts", "atomics,defmt,layouts", Self::ALL_FEATURES];
         sets.into_iter().map(Footprint::measure).collect::<Result<_>>().map(Self)
     }
 }

@@ -28,7 +28,8 @@ impl Sum {
     }
 
     /// The sum in 16 bits, as a device that finishes the checksum expects it.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn folded(self) -> [u8; 2] {
         // Adding a number to its own rotation leaves the end-around sum in the upper half.
         let word = (self.0.wrapping_add(self.0.rotate_left(32)) >> 32) as u32;

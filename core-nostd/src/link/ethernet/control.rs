@@ -80,6 +80,7 @@ impl Control {
 
     /// Deals with a frame that is not one of the station's datagrams, leaving it unchanged.
     #[cold]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn receive(
         &mut self,
         station: &Station,

@@ -38,14 +38,15 @@ const LOOPBACK_BYTES: usize = 2 * (queue::OVERHEAD + MIN_DATAGRAM);
 ///
 /// Frames that are not its own go back to the device as [`Verdict::Foreign`]. Wrap the device in
 /// [`KeepForeign`] to run another IP stack on them, and in [`SharedNic`] to run several links.
+#[cfg_attr(target_os = "none", repr(C))]
 pub struct Ethernet<N> {
-    nic: N,
-    station: Station,
     offloads_checksum: bool,
     reserved: Reserved,
+    station: Station,
     counters: EthernetCounters,
     control: Control,
     loopback: FrameQueue<[u8; LOOPBACK_BYTES]>,
+    nic: N,
 }
 
 /// Where the room last lent is.

@@ -112,19 +112,15 @@ extern "C" fn _start() {
         receive(_, Buffer, Options);
         receive_multi(_, Buffer, _, _);
         view(_);
+        peek(_);
+        claim(_);
+        receive_claimed(_, Buffer, Options);
+        discard(_);
 
         open_window(Buffer, _);
         close_window(_);
         window_mut(_);
         post_access(_, _, _, _);
-    }
-    if cfg!(feature = "probing") {
-        call! { endpoint:
-            peek(_);
-            claim(_);
-            receive_claimed(_, Buffer, Options);
-            discard(_);
-        }
     }
 }
 
