@@ -5,7 +5,7 @@ use core::net::Ipv4Addr;
 
 use muslin_core::Instant;
 use smoltcp::iface::{Config, Interface, SocketSet, SocketStorage};
-use smoltcp::socket::{Socket, tcp};
+use smoltcp::socket::{AnySocket, tcp};
 use smoltcp::wire::{EthernetAddress, IpCidr};
 use static_cell::ConstStaticCell;
 
@@ -60,7 +60,7 @@ impl Node {
 fn each<'a>(
     sockets: &'a mut SocketSet<'static>,
 ) -> impl Iterator<Item = &'a mut tcp::Socket<'static>> {
-    sockets.iter_mut().map(|(_, Socket::Tcp(socket))| socket)
+    sockets.iter_mut().filter_map(|(_, socket)| AnySocket::downcast_mut(socket))
 }
 
 /// A board would keep its clock in each stack's own unit, so the division is not counted against
