@@ -48,7 +48,7 @@ pub(super) struct Sources<'a, S: Storage> {
 impl<S: Storage> Sources<'_, S> {
     /// Writes a record with as much of the payload from `start` to `end` as fits, and returns how
     /// much that is, or none if no record fits.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn write_piece(
         &mut self,
         id: OpId,

@@ -49,6 +49,7 @@ impl Session {
 }
 
 impl<S: Storage, R: Records> Transport<S, R> {
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(super) fn expire(&mut self, link: &mut impl Link) -> Checked {
         while let Some(peer) = self.timers.pop(self.now)? {
             let outcome = self.on_timer(link, peer);
