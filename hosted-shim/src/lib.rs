@@ -26,6 +26,7 @@ mod memory;
 mod random;
 mod report;
 mod shareable;
+pub mod threads;
 
 pub use endpoint::{
     Core, Endpoint, Event, Guard, RemoteWindowError, StartError, TimedOut, TypedWindow,

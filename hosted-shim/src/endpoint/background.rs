@@ -7,9 +7,9 @@ use std::time::Duration;
 use std::{io, process};
 
 use muslin_core::{Buffer, Instant};
-use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::shared::Shared;
+use crate::threads::spawn_without_signals;
 
 /// How often it looks whether the application is still polling. It takes over after one such time
 /// without a poll, or at once for an async task.
@@ -23,12 +23,9 @@ pub(super) struct Background<B: Buffer + 'static> {
 
 impl<B: Buffer + Send + 'static> Background<B> {
     pub(super) fn start(shared: Arc<Shared<B>>) -> io::Result<Self> {
-        // The thread inherits the mask, and so never takes a signal meant for the application.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
         let theirs = Arc::clone(&shared);
-        let thread = thread::Builder::new().name("muslin".into()).spawn(move || run(&theirs));
-        mask.thread_set_mask()?;
-        Ok(Self { shared, thread: Some(thread?), process: process::id() })
+        let thread = spawn_without_signals("muslin", move || run(&theirs))?;
+        Ok(Self { shared, thread: Some(thread), process: process::id() })
     }
 }
 

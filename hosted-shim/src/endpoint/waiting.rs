@@ -5,11 +5,9 @@ use std::time::Duration;
 use muslin_core::{Buffer, Completion, Instant, PeerEvent, PeerId};
 
 use super::{Core, Endpoint, Guard};
+use crate::threads::SPIN_NANOS;
 
-/// Longer than a round trip on a local link.
-const SPIN_NANOS: u64 = 20_000;
-
-/// Until then it still polls, but lets others have the core in between.
+/// From [`SPIN_NANOS`] until then it still polls, but lets others have the core in between.
 const YIELD_NANOS: u64 = 200_000;
 
 /// The time allowed for a wait ran out. Nothing was cancelled.

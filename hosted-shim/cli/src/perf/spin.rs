@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
+use muslin_hosted::threads::SPIN_NANOS;
 use muslin_hosted::{Endpoint, Guard};
-
-/// Longer than a round trip on a local link. After this much silence the other end may need our core.
-const SPIN_NANOS: u64 = 20_000;
 
 /// The longest time between two steps.
 const TICK: Duration = Duration::from_millis(100);

@@ -12,6 +12,7 @@ use std::time::Duration;
 use std::{process, thread};
 
 use muslin_core::Instant;
+use muslin_hosted::threads::SPIN_NANOS;
 use muslin_hosted::{
     Address, Claim, Core, Endpoint, Error, Guard, PeerId, Refused, Report, Ticket,
 };
@@ -26,10 +27,6 @@ use crate::memory::{Memory, Scatter, Span};
 
 /// How long closing waits for transmits, injected ones above all, to be acknowledged.
 const LINGER: Duration = Duration::from_secs(2);
-
-/// A caller whose polls have been in vain for this long yields its core after each. It is longer
-/// than a round trip on a local link.
-const SPIN_NANOS: u64 = 20_000;
 
 /// One call in this many polls even if it has no need to, so that a long run of posts is on its
 /// way before it ends.

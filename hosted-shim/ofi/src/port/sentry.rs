@@ -8,8 +8,8 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use muslin_hosted::threads::spawn_without_signals;
 use muslin_hosted::{Core, Counters};
-use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::{Port, Side, State};
@@ -136,12 +136,7 @@ impl Port {
     }
 
     fn start_sentry(self: Arc<Self>) -> io::Result<JoinHandle<()>> {
-        // The thread inherits the mask, and so never takes a signal meant for the application.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        let thread =
-            thread::Builder::new().name("muslin-wait".into()).spawn(move || self.keep_watch());
-        mask.thread_set_mask()?;
-        thread
+        spawn_without_signals("muslin-wait", move || self.keep_watch())
     }
 
     fn keep_watch(&self) {
