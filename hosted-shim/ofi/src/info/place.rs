@@ -2,17 +2,15 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::IpAddr;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixDatagram};
 
 use muslin_hosted::Address;
 use muslin_hosted::link::{AnyLink, LinkAddress, LinkSpec, OpenError};
-use nix::ifaddrs::getifaddrs;
-use nix::net::if_::InterfaceFlags;
-use nix::sys::socket::SockaddrStorage;
 
 use super::Hints;
+use super::interfaces::{Interface, interfaces, route_to};
 use crate::abi::{FI_SOCKADDR_IN, FI_SOCKADDR_IN6};
 use crate::error::{Errno, Result, ensure};
 use crate::host;
@@ -245,62 +243,4 @@ impl Request {
         }
         Some(place)
     }
-}
-
-/// An address of an interface that is up.
-struct Interface {
-    name: String,
-    ip: IpAddr,
-    prefix: u8,
-}
-
-impl Interface {
-    fn has(&self, ip: IpAddr) -> bool {
-        ip == self.ip
-            || (ip.is_loopback() && self.ip.is_loopback() && ip.is_ipv4() == self.ip.is_ipv4())
-    }
-}
-
-/// The host's addresses, best first: not loopback, with a carrier, IPv4, with the default route.
-fn interfaces() -> Vec<Interface> {
-    let ip_of = |address: SockaddrStorage| {
-        let v4 = address.as_sockaddr_in().map(|address| IpAddr::V4(address.ip()));
-        v4.or(address.as_sockaddr_in6().map(|address| IpAddr::V6(address.ip())))
-    };
-    let routes = std::fs::read_to_string("/proc/thread-self/net/route").unwrap_or_default();
-    let mut found = Vec::new();
-    for interface in getifaddrs()
-        .into_iter()
-        .flatten()
-        .filter(|interface| interface.flags.contains(InterfaceFlags::IFF_UP))
-    {
-        let (ip, prefix) =
-            match (interface.address.and_then(ip_of), interface.netmask.and_then(ip_of)) {
-                // It means nothing without a scope, which an endpoint's address does not have.
-                (Some(IpAddr::V6(ip)), _) if ip.is_unicast_link_local() => continue,
-                (Some(ip), Some(IpAddr::V4(mask))) => (ip, mask.to_bits().count_ones()),
-                (Some(ip), Some(IpAddr::V6(mask))) => (ip, mask.to_bits().count_ones()),
-                _ => continue,
-            };
-        let name = interface.interface_name;
-        let is_default =
-            routes.lines().any(|route| route.starts_with(&format!("{name}\t00000000\t")));
-        let has_carrier = interface.flags.contains(InterfaceFlags::IFF_RUNNING);
-        let rank = (ip.is_loopback(), !has_carrier, ip.is_ipv6(), !is_default);
-        found.push((rank, Interface { name, ip, prefix: prefix as u8 }));
-    }
-    found.sort_by_key(|(rank, _)| *rank);
-    found.into_iter().map(|(_, interface)| interface).collect()
-}
-
-/// The address that the kernel would send to `peer` from. Connecting a UDP socket sends nothing.
-fn route_to(peer: Address) -> Option<IpAddr> {
-    let any: IpAddr = if peer.ip().is_ipv4() {
-        Ipv4Addr::UNSPECIFIED.into()
-    } else {
-        Ipv6Addr::UNSPECIFIED.into()
-    };
-    let socket = UdpSocket::bind((any, 0)).ok()?;
-    socket.connect(SocketAddr::from(peer)).ok()?;
-    Some(socket.local_addr().ok()?.ip())
 }
