@@ -2,6 +2,7 @@
 
 use crate::setup;
 use crate::shell::Run;
+use crate::workspace::deny_warnings;
 use anyhow::Result;
 use muslin_emulator::{Budgets, Comparison, Image, PACKAGES, TARGETS, cargo};
 use std::process::Command;
@@ -35,7 +36,5 @@ pub fn lint() -> Result<()> {
     cargo("fmt").args(["--all", "--check"]).run()?;
     let board: &[_] = &["--workspace", "--exclude=logs", "--features=appliance/keyed"];
     let host = &["--package=logs", "--target=host-tuple"];
-    [board, host]
-        .into_iter()
-        .try_for_each(|part| crate::lint::deny_warnings(cargo("clippy").args(part)))
+    [board, host].into_iter().try_for_each(|part| deny_warnings(cargo("clippy").args(part)))
 }

@@ -64,7 +64,5 @@ pub fn lint() -> Result<()> {
     eprintln!("Linting the fuzz targets");
     let manifest = format!("--manifest-path={DIRECTORY}/Cargo.toml");
     workspace::cargo("fmt").args([&manifest, "--check"]).run()?;
-    crate::lint::deny_warnings(
-        workspace::cargo("clippy").args([&manifest, "--no-default-features"]),
-    )
+    workspace::deny_warnings(workspace::cargo("clippy").args([&manifest, "--no-default-features"]))
 }

@@ -2,9 +2,8 @@
 
 use crate::setup;
 use crate::shell::Run;
-use crate::workspace::{Package, Workspace, cargo};
+use crate::workspace::{Package, Workspace, cargo, deny_warnings};
 use anyhow::Result;
-use std::process::Command;
 
 /// The packages that build without an OS.
 const NO_STD: &[&str] = &["muslin-core", "muslin-nic"];
@@ -65,8 +64,4 @@ fn bare_metal(workspace: &Workspace) -> Result<()> {
         clippy.args(features.map(|name| format!("--features={}/{name}", package.name)));
     }
     deny_warnings(&mut clippy)
-}
-
-pub fn deny_warnings(clippy: &mut Command) -> Result<()> {
-    clippy.args(["--", "--deny", "warnings"]).run()
 }

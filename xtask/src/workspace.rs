@@ -29,6 +29,11 @@ pub fn cargo(subcommand: &str) -> Command {
     cargo
 }
 
+/// Runs `clippy`, which fails on any warning.
+pub fn deny_warnings(clippy: &mut Command) -> Result<()> {
+    clippy.args(["--", "--deny", "warnings"]).run()
+}
+
 /// The part of `cargo metadata` that tasks use.
 #[derive(Deserialize)]
 pub struct Workspace {
