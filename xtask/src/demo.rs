@@ -1,7 +1,8 @@
 //! `cargo xtask demo`: the `metadata` example's server and clients, on a private network.
 
+use crate::arguments::WrongCall;
 use crate::setup;
-use crate::shell::{Run, WrongCall};
+use crate::shell::Run;
 use crate::workspace::{self, Workspace};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;

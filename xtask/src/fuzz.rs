@@ -1,7 +1,8 @@
 //! `cargo xtask fuzz`: the targets in `tests/fuzz`, under libFuzzer.
 
+use crate::arguments::{self, WrongCall};
 use crate::setup;
-use crate::shell::{self, Run, WrongCall};
+use crate::shell::{self, Run};
 use crate::workspace;
 use anyhow::Result;
 use std::process::Command;
@@ -12,7 +13,7 @@ const DIRECTORY: &str = "tests/fuzz";
 #[derive(clap::Args)]
 pub struct Task {
     /// How long to run each target, such as `90s` or `20m`
-    #[arg(default_value = "1m", value_parser = shell::duration)]
+    #[arg(default_value = "1m", value_parser = arguments::duration)]
     duration: Duration,
     /// Run only this target
     #[arg(long)]

@@ -2,9 +2,10 @@
 //!
 //! Unlike a time, a count is the same on a busy machine, so it can judge a small change.
 
+use crate::arguments::WrongCall;
 use crate::markdown::table;
 use crate::setup;
-use crate::shell::{Run, WrongCall};
+use crate::shell::Run;
 use crate::workspace::Workspace;
 use anyhow::{Context, Result};
 use serde_json::Value;

@@ -2,6 +2,7 @@
 //!
 //! A task is one file with a `Task` of arguments and its `run`, and a variant of [`Task`] here.
 
+mod arguments;
 mod bench;
 mod demo;
 mod dist;
@@ -65,5 +66,5 @@ fn main() -> ExitCode {
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {error:#}");
-    ExitCode::from(if error.is::<shell::WrongCall>() { 2 } else { 1 })
+    ExitCode::from(if error.is::<arguments::WrongCall>() { 2 } else { 1 })
 }

@@ -1,21 +1,7 @@
 //! Running other programs, and turning their failures into errors.
 
 use anyhow::{Context, Result, ensure};
-use std::fmt;
 use std::process::{Command, Stdio};
-use std::time::Duration;
-
-/// A mistake in a task's arguments, which ends it with status 2.
-#[derive(Debug)]
-pub struct WrongCall(pub String);
-
-impl fmt::Display for WrongCall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for WrongCall {}
 
 /// Runs a command to its end. Any status but 0 is an error.
 pub trait Run {
@@ -39,11 +25,6 @@ impl Run for Command {
         ensure!(output.status.success(), "`{line}` ended with {}", output.status);
         Ok(String::from_utf8(output.stdout)?)
     }
-}
-
-/// Reads an argument such as `90s` or `1h 30m`.
-pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    humantime::parse_duration(&text.trim().to_lowercase())
 }
 
 /// Whether `program` is on the path and answers `--version`.

@@ -1,7 +1,8 @@
 //! `cargo xtask soak`: nodes that check each other's work, under loss, pauses and kills.
 
+use crate::arguments;
 use crate::setup;
-use crate::shell::{self, Run};
+use crate::shell::Run;
 use crate::workspace::{self, Workspace};
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
@@ -32,7 +33,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 pub struct Task {
     /// How long to run, such as `90s` or `20m`
-    #[arg(default_value = "1m", value_parser = shell::duration)]
+    #[arg(default_value = "1m", value_parser = arguments::duration)]
     duration: Duration,
 }
 

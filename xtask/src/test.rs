@@ -1,7 +1,8 @@
 //! `cargo xtask test`: the table of suites, and running them.
 
+use crate::arguments::WrongCall;
 use crate::setup;
-use crate::shell::{Run, WrongCall};
+use crate::shell::Run;
 use crate::workspace::{self, Workspace};
 use anyhow::Result;
 use std::collections::BTreeSet;

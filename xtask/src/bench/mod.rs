@@ -16,7 +16,7 @@ mod sweep;
 mod table;
 mod wire;
 
-use crate::shell::WrongCall;
+use crate::arguments::WrongCall;
 use crate::workspace::Workspace;
 use anyhow::{Context, Result, ensure};
 use judge::Verdict;
