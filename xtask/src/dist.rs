@@ -3,8 +3,9 @@
 use crate::install::{Build, Products, place};
 use crate::setup;
 use crate::shell::Run;
-use crate::workspace::{Workspace, cargo, root};
+use crate::workspace::{Workspace, cargo};
 use anyhow::{Context, Result};
+use muslin_rig::checkout;
 use rustix::fs::Mode;
 use std::fs;
 use std::path::Path;
@@ -111,14 +112,14 @@ fn stage_files(products: &Products, usr: &Path, multiarch: &str) -> Result<()> {
     fs::rename(usr.join("share/zsh/site-functions"), usr.join("share/zsh/vendor-completions"))?;
 
     let documents = usr.join("share/doc/muslin");
-    let mut pages = vec![root().join("README.md"), root().join("CHANGELOG.md")];
-    for entry in fs::read_dir(root().join("docs"))? {
+    let mut pages = vec![checkout().join("README.md"), checkout().join("CHANGELOG.md")];
+    for entry in fs::read_dir(checkout().join("docs"))? {
         pages.push(entry?.path());
     }
     for page in pages.iter().filter(|page| page.is_file()) {
-        place(page, documents.join(page.strip_prefix(root())?), "644")?;
+        place(page, documents.join(page.strip_prefix(checkout())?), "644")?;
     }
-    let mit = fs::read_to_string(root().join("LICENSE-MIT"))?;
+    let mit = fs::read_to_string(checkout().join("LICENSE-MIT"))?;
     let choice = "muslin is under the MIT licence below, or at your option under\n\
         /usr/share/common-licenses/Apache-2.0.";
     Ok(fs::write(documents.join("copyright"), format!("{choice}\n\n{mit}"))?)

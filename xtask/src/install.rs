@@ -2,8 +2,9 @@
 
 use crate::setup;
 use crate::shell::Run;
-use crate::workspace::{cargo, root};
+use crate::workspace::cargo;
 use anyhow::{Context, Result};
+use muslin_rig::checkout;
 use serde::Deserialize;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -100,8 +101,8 @@ impl Products {
         let mut files = vec![
             place(&self.command, prefix.join("bin/muslin"), "755")?,
             place(&self.provider, prefix.join(provider), "644")?,
-            place(&root().join("hosted-shim/ofi").join(HEADER), prefix.join(HEADER), "644")?,
-            place(&root().join(DISSECTOR), prefix.join("share/muslin/muslin.lua"), "644")?,
+            place(&checkout().join("hosted-shim/ofi").join(HEADER), prefix.join(HEADER), "644")?,
+            place(&checkout().join(DISSECTOR), prefix.join("share/muslin/muslin.lua"), "644")?,
         ];
         let script = tempfile::NamedTempFile::new()?;
         for (shell, under_prefix) in COMPLETIONS {

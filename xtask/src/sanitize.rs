@@ -2,8 +2,9 @@
 
 use crate::setup;
 use crate::shell::Run;
-use crate::workspace::{self, Workspace};
+use crate::workspace::Workspace;
 use anyhow::Result;
+use muslin_rig::checkout;
 use std::process::Command;
 
 /// The suites that reach sockets, DPDK and shared memory.
@@ -29,7 +30,7 @@ impl Task {
                 "--no-fail-fast",
             ]);
             cargo.args(SUITES.iter().flat_map(|suite| ["--test", suite]));
-            cargo.arg("--target-dir").arg(&directory).current_dir(workspace::root());
+            cargo.arg("--target-dir").arg(&directory).current_dir(checkout());
             cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", "-Zsanitizer=address");
             // The shim would follow suit, and bring in a second runtime: that of the C compiler.
             cargo.env("CFLAGS", "-fno-sanitize=address");

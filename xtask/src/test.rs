@@ -5,6 +5,7 @@ use crate::setup;
 use crate::shell::Run;
 use crate::workspace::{self, Workspace};
 use anyhow::Result;
+use muslin_rig::checkout;
 use std::collections::BTreeSet;
 
 /// A named part of the tests.
@@ -111,7 +112,7 @@ impl Task {
         let build = if selection == ["--doc"] { &["--lib"] } else { &selection[..] };
         workspace::cargo("test").args(&everything).args(build).arg("--no-run").run()?;
         muslin_rig::privileged("cargo")
-            .current_dir(workspace::root())
+            .current_dir(checkout())
             .args(["test", "--no-fail-fast"])
             .args(&everything)
             .args(&selection)

@@ -2,23 +2,19 @@
 
 use crate::shell::Run;
 use anyhow::Result;
+use muslin_rig::checkout;
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 /// Features that link only in firmware.
 const FIRMWARE_FEATURES: &[&str] = &["defmt"];
 
-/// The root of the checkout.
-pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
-}
-
 /// A command that runs in the root of the checkout.
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(root());
+    command.current_dir(checkout());
     command
 }
 

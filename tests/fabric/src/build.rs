@@ -1,14 +1,10 @@
 //! Where things are kept, and compiling C.
 
 use anyhow::{Context, Result, ensure};
+use muslin_rig::checkout;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
-
-/// The root of the checkout.
-pub fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in tests/")
-}
 
 /// The directory of everything that is installed or built.
 pub(crate) fn products() -> Result<PathBuf> {

@@ -1,9 +1,9 @@
 //! Building MPI programs, and launching their ranks in namespaces.
 
 use crate::Mpich;
-use crate::build::{checkout, compile};
+use crate::build::compile;
 use anyhow::Result;
-use muslin_rig::Namespace;
+use muslin_rig::{Namespace, checkout};
 use std::ffi::OsStr;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};

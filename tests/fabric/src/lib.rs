@@ -8,7 +8,7 @@ mod job;
 mod mpich;
 mod provider;
 
-pub use build::{c_files, checkout, compile};
+pub use build::{c_files, compile};
 pub use counters::Counters;
 pub use job::{Job, Mpi, Rank};
 pub use mpich::{MPI4PY_TESTS, Mpich};

@@ -1,7 +1,8 @@
 //! The provider as a user installs it.
 
-use crate::build::{checkout, compile, products, run};
+use crate::build::{compile, products, run};
 use anyhow::{Result, anyhow};
+use muslin_rig::checkout;
 use std::env;
 use std::path::{self, PathBuf};
 use std::process::Command;

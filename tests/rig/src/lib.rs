@@ -19,6 +19,7 @@
 //! Making a namespace takes privilege. `cargo xtask test` arranges it with [`privileged`].
 
 mod bridge;
+mod checkout;
 mod interface;
 mod namespace;
 mod pair;
@@ -27,6 +28,7 @@ mod process;
 mod wait;
 
 pub use bridge::Bridge;
+pub use checkout::checkout;
 pub use interface::Interface;
 pub use namespace::Namespace;
 pub use pair::Pair;

@@ -1,8 +1,8 @@
 //! `cargo install --git URL muslin`, with DPDK and without.
 
-use crate::support::{builder, checkout, refused, run, take_turn, transfer};
+use crate::support::{builder, refused, run, take_turn, transfer};
 use anyhow::{Context, Result};
-use muslin_rig::Namespace;
+use muslin_rig::{Namespace, checkout};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};

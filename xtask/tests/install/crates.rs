@@ -1,8 +1,8 @@
 //! The packaged crates, and new crates that depend on them.
 
-use crate::support::{builder, checkout, run, take_turn};
+use crate::support::{builder, run, take_turn};
 use anyhow::{Context, Result};
-use muslin_rig::Namespace;
+use muslin_rig::{Namespace, checkout};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;

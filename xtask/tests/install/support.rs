@@ -12,10 +12,6 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 const BUILDING: Duration = Duration::from_secs(1200);
 const TARGET_DIRECTORY: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/install");
 
-pub fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
-}
-
 /// Keeps the other checks out while it is open, since their products have the same names.
 pub fn take_turn() -> Result<File> {
     let turn = File::create(Path::new(TARGET_DIRECTORY).with_extension("lock"))?;
