@@ -53,6 +53,7 @@ impl Transfer {
     /// The speed includes the time spent on the disk and on the digests.
     pub fn report(self) -> String {
         let speed = self.bytes as f64 / 1e6 / self.elapsed.as_secs_f64();
-        format!("{} bytes at {speed:.1} MB/s, SHA-256 {:x}", self.bytes, self.digest.finalize())
+        let digest = hex::encode(self.digest.finalize());
+        format!("{} bytes at {speed:.1} MB/s, SHA-256 {digest}", self.bytes)
     }
 }
