@@ -9,6 +9,9 @@ use super::{PeerId, Selector};
 use crate::fault::{Checked, decrement};
 use crate::storage::{Buckets, Indexed, Storage};
 
+/// A message's sender and tag, and whether it is apart.
+type Sought = (PeerId, Option<u64>, bool);
+
 pub(super) struct Matcher<S: Storage> {
     hashed_bits: u64,
     posted: Buckets<S, Ring>,
@@ -20,6 +23,9 @@ pub(super) struct Matcher<S: Storage> {
     wildcards: Ring,
     early: Buckets<S, Ring>,
     arrivals: Ring<true>,
+    /// The last search and what it found, until a receive is removed. A multi-receive buffer is
+    /// found again and again.
+    last: Option<(Sought, OpId)>,
 }
 
 impl<S: Storage> Matcher<S> {
@@ -33,6 +39,7 @@ impl<S: Storage> Matcher<S> {
             wildcards: Ring::default(),
             early,
             arrivals: Ring::default(),
+            last: None,
         }
     }
 
@@ -70,6 +77,7 @@ impl<S: Storage> Matcher<S> {
 
     #[inline]
     pub(super) fn remove_receive(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
+        self.last = None;
         let (list, count) = self.list_for(&slots.at(id)?.selector())?;
         count.map_or(Ok(()), decrement)?;
         list.remove(slots, id)
@@ -78,7 +86,7 @@ impl<S: Storage> Matcher<S> {
     /// The receive posted first of those that take this message.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn receive_for(
-        &self,
+        &mut self,
         slots: &[Op<S>],
         peer: PeerId,
         tag: Option<u64>,
@@ -87,16 +95,14 @@ impl<S: Storage> Matcher<S> {
         if tag.is_none() && !apart && self.directed == 0 {
             return Ok(self.untagged.head());
         }
-        self.search_receives(slots, peer, tag, apart)
+        match self.last {
+            Some((sought, id)) if sought == (peer, tag, apart) => Ok(Some(id)),
+            _ => self.search_receives(slots, (peer, tag, apart)),
+        }
     }
 
-    fn search_receives(
-        &self,
-        slots: &[Op<S>],
-        peer: PeerId,
-        tag: Option<u64>,
-        apart: bool,
-    ) -> Checked<Option<OpId>> {
+    fn search_receives(&mut self, slots: &[Op<S>], sought: Sought) -> Checked<Option<OpId>> {
+        let (peer, tag, apart) = sought;
         let hashed = |count, peer| {
             if count > 0 { self.posted.head(self.hash(tag, peer)) } else { Ring::default() }
         };
@@ -113,6 +119,7 @@ impl<S: Storage> Matcher<S> {
                 first = found;
             }
         }
+        self.last = first.map(|(id, _)| (sought, id));
         Ok(first.map(|(id, _)| id))
     }
 

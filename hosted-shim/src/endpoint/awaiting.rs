@@ -74,8 +74,8 @@ impl<B: Buffer + 'static> Pending<'_, B> {
         let mut guard = self.endpoint.shared.lock();
         guard.ring();
         let found = check(&mut guard).or_else(|| {
-            guard.note_poll();
             guard.progress_for_tasks();
+            guard.note_poll();
             check(&mut guard)
         });
         if let Some(found) = found {
@@ -83,8 +83,6 @@ impl<B: Buffer + 'static> Pending<'_, B> {
             return Poll::Ready(found);
         }
         self.task = Some(guard.add_task(waker.clone()));
-        drop(guard);
-        self.endpoint.background.summon();
         Poll::Pending
     }
 

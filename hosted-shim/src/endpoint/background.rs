@@ -3,17 +3,12 @@
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 use std::{io, process};
 
 use muslin_core::{Buffer, Instant};
 
 use super::shared::Shared;
 use crate::threads::spawn_without_signals;
-
-/// How often it looks whether the application is still polling. It takes over after one such time
-/// without a poll, or at once for an async task.
-const PATIENCE: Duration = Duration::from_millis(1);
 
 pub(super) struct Background<B: Buffer + 'static> {
     shared: Arc<Shared<B>>,
@@ -34,13 +29,6 @@ impl<B: Buffer + 'static> Background<B> {
     pub(super) fn is_in_this_process(&self) -> bool {
         self.process == process::id()
     }
-
-    /// Cuts its patience short.
-    pub(super) fn summon(&self) {
-        if let Some(thread) = &self.thread {
-            thread.thread().unpark();
-        }
-    }
 }
 
 impl<B: Buffer + 'static> Drop for Background<B> {
@@ -49,9 +37,10 @@ impl<B: Buffer + 'static> Drop for Background<B> {
         if !self.is_in_this_process() {
             return std::mem::forget(thread);
         }
-        self.shared.enter().state.stopping = true;
-        self.shared.no_waiters.notify_one();
-        thread.thread().unpark();
+        let mut guard = self.shared.enter();
+        guard.state.stopping = true;
+        guard.summon_background();
+        drop(guard);
         // Waking a task can drop it, and the endpoint with it, on that very thread.
         if thread.thread().id() != thread::current().id() {
             // A panic there has been printed already.
@@ -62,15 +51,11 @@ impl<B: Buffer + 'static> Drop for Background<B> {
 
 fn run<B: Buffer + 'static>(shared: &Shared<B>) {
     loop {
-        let polls = shared.polls();
-        thread::park_timeout(PATIENCE);
-        if shared.polls() != polls && !shared.is_awaited() {
-            continue;
-        }
         let mut guard = shared.lock();
+        guard.state.snooze_at = None;
         let mut since = shared.now();
         while !guard.state.stopping
-            && (shared.is_awaited() || (shared.polls() == polls && guard.state.waiters == 0))
+            && (guard.is_awaited() || (guard.state.snooze_at.is_none() && guard.state.waiters == 0))
         {
             let arrived = guard.progress_for_tasks();
             guard = if let Some(tasks) = guard.take_due_tasks() {
@@ -90,8 +75,7 @@ fn run<B: Buffer + 'static>(shared: &Shared<B>) {
         if guard.state.stopping {
             return;
         }
-        if guard.state.waiters > 0 {
-            guard.park_background();
-        }
+        drop(guard);
+        shared.wait_for_alarm();
     }
 }

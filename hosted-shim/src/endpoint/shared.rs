@@ -5,13 +5,15 @@
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
 
 use muslin_core::{Buffer, Instant};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
 
 use super::Core;
 use super::tasks::{TaskId, Tasks};
@@ -19,7 +21,10 @@ use super::tasks::{TaskId, Tasks};
 /// A link without a descriptor is polled after an eighth of the time that it has been quiet,
 /// within these bounds.
 const MIN_NAP: Duration = Duration::from_micros(20);
-const MAX_NAP: Duration = Duration::from_millis(2);
+const MAX_NAP: Duration = Duration::from_millis(5);
+
+/// The background thread takes over between half of this and all of it after the last poll.
+const PATIENCE: Duration = Duration::from_micros(1500);
 
 pub(super) struct State<B: Buffer + 'static> {
     core: Core<B>,
@@ -34,7 +39,8 @@ pub(super) struct State<B: Buffer + 'static> {
     /// Changes with each of the application's calls.
     calls: u32,
     tasks: Tasks,
-    background_parked: bool,
+    /// When a poll next puts the alarm off. None once it has gone off, until the next poll.
+    pub(super) snooze_at: Option<Instant>,
     pub(super) stopping: bool,
 }
 
@@ -48,16 +54,13 @@ enum Watcher {
 
 pub(super) struct Shared<B: Buffer + 'static> {
     state: Mutex<State<B>>,
-    /// Changes with each of the application's polls. Written under the lock, and read without it.
-    polls: AtomicU32,
-    /// Whether an async task is pending. Written and read in the same way.
-    awaited: AtomicBool,
+    /// Wakes the background thread. The application's polls put it off.
+    alarm: OwnedFd,
     epoch: std::time::Instant,
     link: Option<OwnedFd>,
     /// Wakes the watcher.
     bell: OwnedFd,
     followers: Condvar,
-    pub(super) no_waiters: Condvar,
 }
 
 impl<B: Buffer + 'static> Shared<B> {
@@ -73,15 +76,13 @@ impl<B: Buffer + 'static> Shared<B> {
                 waiters: 0,
                 calls: 0,
                 tasks: Tasks::default(),
-                background_parked: false,
+                snooze_at: None,
                 stopping: false,
             }),
-            polls: AtomicU32::new(0),
-            awaited: AtomicBool::new(false),
+            alarm: timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
             epoch: std::time::Instant::now(),
             bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             followers: Condvar::new(),
-            no_waiters: Condvar::new(),
         })
     }
 
@@ -100,12 +101,17 @@ impl<B: Buffer + 'static> Shared<B> {
         Guard { state: self.state.lock().unwrap_or_else(PoisonError::into_inner), shared: self }
     }
 
-    pub(super) fn polls(&self) -> u32 {
-        self.polls.load(Ordering::Relaxed)
+    /// Wakes the background thread after `delay`, and not before.
+    fn set_alarm(&self, delay: Duration) {
+        // A time of zero would switch it off.
+        let it_value = Timespec { tv_sec: 0, tv_nsec: delay.subsec_nanos().max(1) as _ };
+        let once = Itimerspec { it_interval: Timespec::default(), it_value };
+        timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).expect("the time is valid");
     }
 
-    pub(super) fn is_awaited(&self) -> bool {
-        self.awaited.load(Ordering::Relaxed)
+    pub(super) fn wait_for_alarm(&self) {
+        // An error only ends the wait early.
+        let _expirations = rustix::io::read(&self.alarm, &mut [0; 8]);
     }
 
     #[inline]
@@ -134,12 +140,13 @@ impl<B: Buffer + 'static> Guard<'_, B> {
     /// Polls once, with the time from the system's clock. Returns whether anything arrived.
     #[inline]
     pub fn progress(&mut self) -> bool {
+        let arrived = self.poll_core();
         self.note_poll();
-        self.poll_core()
+        arrived
     }
 
     #[inline]
-    fn poll_core(&mut self) -> bool {
+    pub(super) fn poll_core(&mut self) -> bool {
         let now = self.shared.now();
         let arrived = self.state.core.poll(now);
         self.state.polled_at = now;
@@ -160,10 +167,20 @@ impl<B: Buffer + 'static> Guard<'_, B> {
         self.state.calls = self.state.calls.wrapping_add(1);
     }
 
-    /// Keeps the background thread away. Other calls do not, since they move nothing.
+    /// Keeps the background thread away. Other calls do not, since they move nothing. A thread
+    /// that woke to look would cost the application several times as much as this timer does.
     #[inline]
     pub(super) fn note_poll(&mut self) {
-        self.shared.polls.store(self.shared.polls().wrapping_add(1), Ordering::Relaxed);
+        if self.state.snooze_at.is_none_or(|at| at <= self.now()) && !self.is_awaited() {
+            self.state.snooze_at = Some(self.now() + PATIENCE / 2);
+            self.shared.set_alarm(PATIENCE);
+        }
+    }
+
+    /// Whether an async task is pending.
+    #[inline]
+    pub(super) fn is_awaited(&self) -> bool {
+        !self.state.tasks.is_empty()
     }
 
     /// Wakes the sleepers, if there are any.
@@ -209,22 +226,6 @@ impl<B: Buffer + 'static> Guard<'_, B> {
         guard
     }
 
-    /// Lets go of the lock until no application thread is waiting, or a task is.
-    pub(super) fn park_background(mut self) {
-        self.state.background_parked = true;
-        let parked = self
-            .shared
-            .no_waiters
-            .wait_while(self.state, |state| state.background_parked && !state.stopping);
-        drop(parked);
-    }
-
-    pub(super) fn unpark_background(&mut self) {
-        if std::mem::take(&mut self.state.background_parked) {
-            self.shared.no_waiters.notify_one();
-        }
-    }
-
     /// [`progress`](Self::progress) by a poll that is not a call, so tasks must be told of it.
     pub(super) fn progress_for_tasks(&mut self) -> bool {
         let deadline = self.deadline();
@@ -236,23 +237,26 @@ impl<B: Buffer + 'static> Guard<'_, B> {
     }
 
     pub(super) fn add_task(&mut self, waker: Waker) -> TaskId {
-        self.shared.awaited.store(true, Ordering::Relaxed);
-        self.unpark_background();
+        if !self.is_awaited() {
+            self.summon_background();
+        }
         let calls = self.state.calls;
         self.state.tasks.add(waker, calls)
     }
 
     pub(super) fn remove_task(&mut self, task: TaskId) -> Option<Waker> {
-        let waker = self.state.tasks.remove(task);
-        self.shared.awaited.store(!self.state.tasks.is_empty(), Ordering::Relaxed);
-        waker
+        self.state.tasks.remove(task)
+    }
+
+    /// Has the background thread take over at once.
+    pub(super) fn summon_background(&mut self) {
+        self.state.snooze_at = None;
+        self.shared.set_alarm(Duration::ZERO);
     }
 
     pub(super) fn take_due_tasks(&mut self) -> Option<impl Iterator<Item = Waker> + use<B>> {
         let calls = self.state.calls;
-        let due = self.state.tasks.take_due(calls)?;
-        self.shared.awaited.store(false, Ordering::Relaxed);
-        Some(due)
+        self.state.tasks.take_due(calls)
     }
 }
 

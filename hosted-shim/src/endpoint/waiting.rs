@@ -70,15 +70,19 @@ impl<B: Buffer + 'static> Endpoint<B> {
             if let Some(found) = check(&mut guard) {
                 // Taking it may have made work for a thread that sleeps.
                 guard.ring();
+                guard.note_poll();
                 return Ok(found);
             }
             if guard.now() >= until {
+                guard.note_poll();
                 return Err(TimedOut(timeout));
             }
             guard = self.pause(guard, active_at, until);
             guard.note_call();
-            if guard.progress() {
+            // An idle wait leaves the alarm alone, or each of its naps would wake two threads.
+            if guard.poll_core() {
                 active_at = guard.now();
+                guard.note_poll();
                 guard.ring();
             }
         }
@@ -103,9 +107,6 @@ impl<B: Buffer + 'static> Endpoint<B> {
         guard.state.waiters += 1;
         let mut guard = guard.sleep(until, active_at);
         guard.state.waiters -= 1;
-        if guard.state.waiters == 0 {
-            guard.unpark_background();
-        }
         guard
     }
 }

@@ -18,7 +18,8 @@ pub fn until<T>(endpoint: &Endpoint, mut step: impl FnMut(&mut Guard) -> Option<
             if let Some(found) = step(&mut core) {
                 return found;
             }
-            if core.progress() {
+            let sent = core.traffic().datagrams_sent;
+            if core.progress() || core.traffic().datagrams_sent != sent {
                 active_at = core.now();
             } else if core.now().nanos_since(active_at) > SPIN_NANOS {
                 break;
