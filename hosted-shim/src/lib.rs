@@ -43,8 +43,9 @@ pub use muslin_core::{
 pub use report::{PeerReport, PoolUse, Report};
 pub use shareable::{AllocateError, Atomic, SharedMemory};
 
-/// Compiles and runs the code in the README and the guide.
+/// Compiles and runs the code in the README and the docs.
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/guide.md"))]
 #[doc = include_str!("../../docs/unlike-machines.md")]
+#[doc = include_str!("../../docs/porting.md")]
 struct Documents;
