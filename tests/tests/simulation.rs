@@ -12,6 +12,14 @@ fn random_operations_on_any_network_match_the_model() {
 }
 
 #[test]
+fn a_handshake_outlasts_several_bursts_of_loss() {
+    // A fifth of the frames are lost, and bursts of ten fall on one pair's ARP and greetings.
+    let mut world = World::new(Plan::any(71_745));
+    world.churn(200);
+    world.finish();
+}
+
+#[test]
 fn long_runs_match_the_model() {
     for_each_seed(40, |seed| {
         let mut world = World::new(Plan::any(!seed));

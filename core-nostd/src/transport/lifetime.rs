@@ -26,7 +26,9 @@ impl Session {
     /// The wait for an answer, doubled for each of `timeouts`.
     #[inline]
     pub(super) fn patience_nanos(&self, timeouts: u8, peer_timeout_nanos: u64) -> u64 {
-        (self.rtt.timeout_nanos() << timeouts.min(24)).min(peer_timeout_nanos / 32)
+        // Connecting needs three round trips to get through, ARP's included, so it gets more tries.
+        let tries = if self.rtt.smoothed_nanos().is_some() { 32 } else { 64 };
+        (self.rtt.timeout_nanos() << timeouts.min(24)).min(peer_timeout_nanos / tries)
     }
 
     /// How long the peer has left us unanswered. Adding up the waits, rather than reading the
