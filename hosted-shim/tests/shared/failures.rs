@@ -198,7 +198,9 @@ fn a_window_keeps_working_after_a_forked_child_drops_it_and_exits() -> Result<()
         // SAFETY: no other thread holds a lock that the child takes.
         let ForkResult::Parent { child } = unsafe { fork() }? else {
             drop((segment, window));
-            std::process::exit(0);
+            // SAFETY: it only ends the process. Exit handlers would take what the parent's other
+            // threads own for leaks.
+            unsafe { nix::libc::_exit(0) }
         };
         drop(locked);
         assert_eq!(waitpid(child, None)?, WaitStatus::Exited(child, 0));
