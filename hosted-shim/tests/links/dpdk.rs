@@ -162,20 +162,22 @@ fn a_memif_client_waits_for_its_server_and_finds_the_next() -> Result<()> {
 
 #[test]
 fn a_busy_memif_survives_its_peers_leaving() -> Result<()> {
+    // Bounded, since a ring never fills while the other end drains it faster.
+    let flood = |nic: &mut Dpdk| (0..2048).all(|_| send(nic, &[7; 1500]));
     let (_directory, server, client) = memif(6);
     let mut server = Dpdk::open(&server)?;
     let clients = thread::spawn(move || {
         for _ in 0..20 {
             let (mut client, mut frames) = (Dpdk::open(&client).unwrap(), Vec::new());
             until("frames", || {
-                while send(&mut client, &[7; 1500]) {}
+                flood(&mut client);
                 receive(&mut client, &mut frames);
                 !frames.is_empty()
             });
         }
     });
     while !clients.is_finished() {
-        while send(&mut server, &[7; 1500]) {}
+        flood(&mut server);
         server.receive(|_| Verdict::Consumed);
     }
     clients.join().unwrap();

@@ -45,8 +45,14 @@ static inline void leave(const struct muslin_queue *q, unsigned *lcore, unsigned
 /* Holds from when it is asked, after `enter`, until `leave`. */
 static inline bool is_running(const struct muslin_queue *q)
 {
-	return !q->private_pool ||
-	       atomic_load_explicit(&muslin_ports[q->port].running, memory_order_acquire);
+	struct muslin_port *port = &muslin_ports[q->port];
+	struct rte_eth_link link;
+
+	if (!q->private_pool)
+		return true;
+	if (!atomic_load_explicit(&port->running, memory_order_acquire))
+		return false;
+	return !port->is_memif || (rte_eth_link_get_nowait(q->port, &link) == 0 && link.link_status);
 }
 
 uint16_t muslin_receive(const struct muslin_queue *q, struct rte_mbuf **mbufs,

@@ -3,6 +3,8 @@
  *
  * The driver handles that on the EAL's interrupt thread: it marks the port disconnected and
  * unmaps the rings, with no regard for a burst or a close that another thread has under way.
+ * A burst also finds its ring before it looks at that mark, so one that began without a peer could
+ * go on with the next peer's mark and the last one's ring. None begins while the link is down.
  */
 #include "shim.h"
 
@@ -72,8 +74,9 @@ int muslin_run_serialised(int (*job)(uint16_t), uint16_t port)
 
 	if (error)
 		return error;
+	muslin_ports[port].is_memif = !strcmp(info.driver_name, "net_memif");
 	/* Other drivers may wait for the interrupt thread, and must not run on it. */
-	if (strcmp(info.driver_name, "net_memif"))
+	if (!muslin_ports[port].is_memif)
 		return job(port);
 
 	sem_init(&errand.done, 0, 0);

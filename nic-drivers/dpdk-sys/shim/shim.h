@@ -63,6 +63,8 @@ struct muslin_epoch {
 struct muslin_port {
 	/* A stopped port must not be polled, so bursts do nothing while this is false. */
 	atomic_bool running;
+	/* Nor must a memif whose link is down; memif.c says why. Set before `running`. */
+	bool is_memif;
 	struct muslin_epoch epochs[MUSLIN_MAX_QUEUES];
 };
 extern struct muslin_port muslin_ports[RTE_MAX_ETHPORTS] __attribute__((visibility("hidden")));
