@@ -4,7 +4,6 @@
 //! sending less costs nothing, or when they are too many to be noise, as under incast through a
 //! queue too shallow to show in the round trip.
 
-use super::rtt::RoundTrip;
 use crate::wire::Serial;
 
 const INITIAL_WINDOW: u16 = 32;
@@ -65,7 +64,7 @@ impl Congestion {
         packets: u16,
         in_flight: u16,
         echo: Serial,
-        rtt: &RoundTrip,
+        queued: bool,
     ) {
         for _ in 0..packets.min(4 * LOSS_MEMORY) {
             if self.loss_rate == 0 {
@@ -88,21 +87,21 @@ impl Congestion {
             return;
         }
         // One packet a round trip would take minutes to refill a long path that has room again.
-        let roomy = self.loss_rate < LIGHT_LOSS && !rtt.shows_queue();
+        let roomy = self.loss_rate < LIGHT_LOSS && !queued;
         let step = if roomy { self.window.min(ROOMY_STEP) } else { self.window }.max(1);
         self.credit = self.credit.saturating_add(packets);
         self.window = self.window.saturating_add(self.credit / step).min(self.limit);
         self.credit %= step;
     }
 
-    pub(super) fn on_lost(&mut self, number: Serial, next_number: Serial, rtt: &RoundTrip) {
+    pub(super) fn on_lost(&mut self, number: Serial, next_number: Serial, queued: bool) {
         self.loss_rate += (u16::MAX - self.loss_rate) / LOSS_MEMORY;
         if self.was_cut && number.precedes(self.cut_before) {
             return;
         }
         let kept = if self.loss_rate > HEAVY_LOSS {
             self.window / 2
-        } else if rtt.shows_queue() {
+        } else if queued {
             self.window - self.window.div_ceil(4)
         } else {
             return;

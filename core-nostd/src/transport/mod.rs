@@ -30,6 +30,7 @@ use self::connection::Packets;
 use self::keyring::Keyring;
 use self::meter::Meter;
 use self::reorder::Reorder;
+use self::rtt::BurstTime;
 use self::timers::Timers;
 use crate::fault::{Checked, Fault};
 use crate::link::{Link, MAX_DATAGRAM, MIN_DATAGRAM, Path};
@@ -64,6 +65,7 @@ pub(crate) struct Transport<S: Storage, R: Records> {
     /// The time of the poll under way or of the last one, and of the one before it.
     now: Instant,
     before: Instant,
+    bursts: BurstTime,
 
     addresses: Buckets<S, Option<PeerIndex>>,
     /// No slot below this is vacant.
@@ -112,6 +114,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             meter: Meter::new(tables.traffic),
             now: Instant::ZERO,
             before: Instant::ZERO,
+            bursts: BurstTime::default(),
             connections: tables.connections,
             addresses: Buckets::new(tables.addresses, secret.draw()),
             lowest_vacant: 0,
@@ -141,6 +144,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
     #[inline]
     pub(crate) fn poll(&mut self, link: &mut impl Link, now: Instant) -> bool {
         self.before = core::mem::replace(&mut self.now, now);
+        if self.bursts.is_running {
+            self.bursts.stop(now.nanos_since(self.before));
+        }
         // What the application posted goes first: it must not wait for a burst of arrivals.
         self.transmit(link, false);
         let arrivals = link.receive(now, |path, bytes| self.on_datagram(path, bytes));
@@ -157,7 +163,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
     pub(crate) fn deadline(&self) -> Instant {
         if self.blocked {
             self.now.plus_nanos(BLOCKED_NANOS).min(self.timers.earliest(self.now))
-        } else if !self.ready.is_empty() || !self.greetings.is_empty() {
+        } else if !self.ready.is_empty() || !self.greetings.is_empty() || self.bursts.is_running {
             self.now
         } else {
             self.timers

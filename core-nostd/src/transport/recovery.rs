@@ -128,7 +128,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
         if arrived.round_trip_nanos != u64::MAX {
             session.rtt.sample(arrived.round_trip_nanos);
         }
-        session.congestion.on_acknowledged(arrived.packets, in_flight, echo, &session.rtt);
+        let queued = session.rtt.shows_queue(self.bursts);
+        session.congestion.on_acknowledged(arrived.packets, in_flight, echo, queued);
         // Only an echo of something new shows that the peer hears us; a replay cannot fake it.
         let heard = session.echoed.precedes(echo);
         if heard {
@@ -162,7 +163,8 @@ impl<S: Storage, R: Records> Transport<S, R> {
             let packet = self.packets.at_mut(id)?;
             if packet.fate == Fate::Suspect {
                 session.set_fate(packet, Fate::Lost);
-                session.congestion.on_lost(packet.number, session.next_number, &session.rtt);
+                let queued = session.rtt.shows_queue(self.bursts);
+                session.congestion.on_lost(packet.number, session.next_number, queued);
                 // A cut window must not hold back the packet that everything else waits for.
                 session.resend_allowed = true;
                 if cursor == session.sent.head() {

@@ -29,7 +29,7 @@ impl RoundTrip {
         }
         self.least = self.least.min(nanos);
         self.deviation = self.deviation - self.deviation / 4 + self.smoothed.abs_diff(nanos) / 4;
-        self.smoothed = (self.smoothed - self.smoothed / 8).saturating_add(nanos / 8);
+        self.smoothed = smooth(self.smoothed, nanos);
     }
 
     pub(super) fn smoothed_nanos(&self) -> Option<u64> {
@@ -48,8 +48,33 @@ impl RoundTrip {
         u64::from(self.least / 4)
     }
 
-    /// Whether packets have been waiting in a queue.
-    pub(super) fn shows_queue(&self) -> bool {
-        self.smoothed.saturating_sub(self.least) > BATCHING_NANOS.max(self.least / 4)
+    /// Whether packets have been waiting in a queue, for longer than our own bursts explain.
+    pub(super) fn shows_queue(&self, bursts: BurstTime) -> bool {
+        // A burst can blur the time of sending, and another that of the answer.
+        let own_nanos = bursts.smoothed.saturating_mul(2);
+        self.smoothed.saturating_sub(self.least) > BATCHING_NANOS.max(self.least / 4).max(own_nanos)
     }
+}
+
+/// How long a poll takes that sends a burst. All of a poll happens at one instant of the clock, so
+/// where the processor is slower than the wire, this passes for time spent on the path.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct BurstTime {
+    smoothed: u32,
+    /// The last poll sent one, and the next must come at once to time it.
+    pub(super) is_running: bool,
+}
+
+impl BurstTime {
+    /// Fewer packets than this are not worth timing.
+    pub(super) const PACKETS: u16 = 8;
+
+    pub(super) fn stop(&mut self, nanos: u64) {
+        self.smoothed = smooth(self.smoothed, u32::try_from(nanos).unwrap_or(u32::MAX));
+        self.is_running = false;
+    }
+}
+
+fn smooth(average: u32, sample: u32) -> u32 {
+    (average - average / 8).saturating_add(sample / 8)
 }

@@ -2,6 +2,7 @@
 
 use super::connection::{AckOwed, Connection, Fate, Packet, Packets, State};
 use super::outlet::{Draft, Stop, commit};
+use super::rtt::BurstTime;
 use super::{Interest, Records, Transport};
 use crate::Failure;
 use crate::fault::{Checked, Fault, ensure};
@@ -129,11 +130,13 @@ impl<S: Storage, R: Records> Transport<S, R> {
             session.restart_timer(self.now, self.peer_timeout_nanos);
         }
 
+        let in_flight = session.in_flight;
         if session.lost > 0 {
             self.resend_lost(link, peer)?;
         }
         let sent = self.send_new(link, peer);
         let session = &self.connections.at(peer)?.session;
+        self.bursts.is_running |= session.in_flight >= in_flight + BurstTime::PACKETS;
         match session.ack {
             _ if session.probe_owed => self.send_bare(link, peer, kind::STREAM_PROMPT)?,
             AckOwed::None | AckOwed::Lazily => {}
