@@ -6,6 +6,7 @@ use zerocopy::IntoBytes;
 
 use crate::crypto::{Cipher, SharedKey, TAG_LEN};
 use crate::fault::{Checked, Fault};
+use crate::link::MIN_DATAGRAM;
 use crate::secret::Secret;
 use crate::storage::{Indexed, PeerIndex, Storage, Table};
 use crate::wire::Serial;
@@ -53,6 +54,15 @@ impl<S: Storage> Keyring<S> {
     #[inline]
     pub(super) fn overhead(&self) -> usize {
         if self.is_keyed() { TAG_LEN } else { 0 }
+    }
+
+    /// The length of a full datagram, where the path takes `limit` bytes. A ragged end would cost
+    /// the cipher more than it carries.
+    #[inline]
+    pub(super) fn full_len(&self, limit: usize) -> usize {
+        let ragged =
+            if self.is_keyed() { (limit - CLEAR_LEN - TAG_LEN) % Cipher::STRIDE } else { 0 };
+        (limit - ragged).max(MIN_DATAGRAM)
     }
 
     /// Makes room for one more peer.
@@ -131,7 +141,9 @@ impl<S: Storage> Keyring<S> {
         let (clear, secret, tag) = split(datagram).ok_or(Fault::Broken)?;
         let count = ciphers.sealed;
         if count > 0 && count.trailing_zeros() >= EPOCH_SHIFT {
-            ciphers.sealing = key.cipher(ours, theirs, count >> EPOCH_SHIFT)?;
+            out_of_line(|| {
+                key.cipher(ours, theirs, count >> EPOCH_SHIFT).map(|next| ciphers.sealing = next)
+            })?;
         }
         ciphers.sealed += 1;
         *tag = ciphers.sealing.seal(count, clear, secret)?;
@@ -160,23 +172,36 @@ impl<S: Storage> Keyring<S> {
         };
 
         let epoch = count >> EPOCH_SHIFT;
-        let other = (epoch != ciphers.latest >> EPOCH_SHIFT)
-            .then(|| key.cipher(theirs, ours, epoch))
-            .transpose()?;
-        if !other.as_ref().unwrap_or(&ciphers.opening).open(count, clear, secret, tag) {
+        let authentic = if epoch == ciphers.latest >> EPOCH_SHIFT {
+            ciphers.opening.open(count, clear, secret, tag)
+        } else {
+            out_of_line(|| {
+                let other = key.cipher(theirs, ours, epoch)?;
+                let authentic = other.open(count, clear, secret, tag);
+                if authentic && ahead > 0 {
+                    ciphers.opening = other;
+                }
+                Ok(authentic)
+            })?
+        };
+        if !authentic {
             return Ok(None);
         }
         if ahead > 0 {
             ciphers.latest = count;
             ciphers.seen = ciphers.seen.checked_shl(ahead.unsigned_abs()).unwrap_or(0) | 1;
-            if let Some(cipher) = other {
-                ciphers.opening = cipher;
-            }
         } else {
             ciphers.seen |= 1u128.wrapping_shl(ahead.unsigned_abs());
         }
         Ok(datagram.split_last_chunk::<TAG_LEN>().map(|(opened, _)| opened))
     }
+}
+
+/// Keeps a new cipher, which is large, off the stack of every datagram.
+#[cold]
+#[inline(never)]
+fn out_of_line<T>(change_key: impl FnOnce() -> Checked<T>) -> Checked<T> {
+    change_key()
 }
 
 /// What names the packet, what is secret, and the tag.

@@ -235,16 +235,12 @@ impl<S: Storage, R: Records> Transport<S, R> {
             if session.next_number.0 % RETRY_SIZE_EVERY == RETRY_SIZE_EVERY / 2 {
                 session.size_datagrams(link, &connection.path);
             }
-            turn_bytes += usize::from(session.max_datagram);
+            let len = self.keyring.full_len(session.max_datagram.into());
+            turn_bytes += len;
             if turn_bytes > TURN_BYTES {
                 return Err(Stop::TurnOver);
             }
-            let mut draft = Draft::reserve(
-                link,
-                &mut connection.path,
-                session.max_datagram.into(),
-                &self.keyring,
-            )?;
+            let mut draft = Draft::reserve(link, &mut connection.path, len, &self.keyring)?;
             let packed = self.records.pack(peer, draft.body()?)?;
             if packed.span == 0 {
                 break;

@@ -2,6 +2,9 @@
 //!
 //! Without the `keyed` feature no key can exist, so everything that takes one is dead code.
 
+#[cfg(feature = "keyed")]
+mod gcm;
+
 use core::fmt;
 
 pub(crate) const TAG_LEN: usize = 16;
@@ -22,13 +25,13 @@ use primitives::Material;
 
 #[cfg(feature = "keyed")]
 mod primitives {
-    use aes_gcm::aead::AeadInOut;
-    use aes_gcm::{Aes128Gcm, KeyInit};
+
     use hkdf::Hkdf;
-    use hmac::{Hmac, Mac};
+    use hmac::{Hmac, KeyInit, Mac};
     use sha2::Sha256;
 
-    use super::{SharedKey, TAG_LEN, Tag};
+    use super::gcm::{Gcm, Nonce};
+    use super::{SharedKey, Tag};
     use crate::fault::{Checked, Fault};
 
     pub(super) type Material = [u8; 32];
@@ -66,22 +69,26 @@ mod primitives {
         #[cold]
         pub(crate) fn cipher(&self, from: &[u8; 16], to: &[u8; 16], epoch: u64) -> Checked<Cipher> {
             let epoch = epoch.to_le_bytes();
-            let key: [u8; 16] = self.expand(&[b"key", from, to, &epoch])?;
+
             Ok(Cipher {
-                aead: Aes128Gcm::new(&key.into()),
+                aead: Gcm::new(self.expand(&[b"key", from, to, &epoch])?),
                 iv: self.expand(&[b"iv", from, to, &epoch])?,
             })
         }
     }
 
     pub(crate) struct Cipher {
-        aead: Aes128Gcm,
-        iv: [u8; 12],
+        aead: Gcm,
+        iv: Nonce,
     }
 
     impl Cipher {
+        /// It is fastest on a multiple of this many bytes.
+        pub(crate) const STRIDE: usize = Gcm::STRIDE;
+
         /// As in RFC 9001, section 5.3.
-        fn nonce(&self, number: u64) -> [u8; 12] {
+        #[inline]
+        fn nonce(&self, number: u64) -> Nonce {
             let mut nonce = self.iv;
             nonce
                 .iter_mut()
@@ -91,21 +98,14 @@ mod primitives {
             nonce
         }
 
+        #[inline]
         pub(crate) fn seal(&self, number: u64, clear: &[u8], secret: &mut [u8]) -> Checked<Tag> {
-            let tag =
-                self.aead.encrypt_inout_detached(&self.nonce(number).into(), clear, secret.into());
-            tag.map(<[u8; TAG_LEN]>::from).map_err(|_| Fault::Broken)
+            self.aead.seal(self.nonce(number), clear, secret).ok_or(Fault::Broken)
         }
 
+        #[inline]
         pub(crate) fn open(&self, number: u64, clear: &[u8], secret: &mut [u8], tag: &Tag) -> bool {
-            self.aead
-                .decrypt_inout_detached(
-                    &self.nonce(number).into(),
-                    clear,
-                    secret.into(),
-                    tag.into(),
-                )
-                .is_ok()
+            self.aead.open(self.nonce(number), clear, secret, *tag)
         }
     }
 }
@@ -134,6 +134,8 @@ mod primitives {
     pub(crate) enum Cipher {}
 
     impl Cipher {
+        pub(crate) const STRIDE: usize = 1;
+
         pub(crate) fn seal(&self, _: u64, _: &[u8], _: &mut [u8]) -> Checked<Tag> {
             match *self {}
         }
