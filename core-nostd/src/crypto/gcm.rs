@@ -4,6 +4,9 @@ use super::Tag;
 
 pub(super) type Nonce = [u8; 12];
 
+/// Vector code is fastest on a multiple of this many bytes.
+pub(super) const STRIDE: usize = if cfg!(feature = "cpu-detection") { 64 } else { 1 };
+
 #[cfg(not(all(feature = "cpu-detection", target_arch = "x86_64", target_os = "linux")))]
 pub(super) use compact::Gcm;
 #[cfg(all(feature = "cpu-detection", target_arch = "x86_64", target_os = "linux"))]
@@ -20,9 +23,6 @@ mod compact {
     pub(crate) struct Gcm(Aes128Gcm);
 
     impl Gcm {
-        /// It is fastest on a multiple of this many bytes.
-        pub(crate) const STRIDE: usize = 1;
-
         pub(crate) fn new(key: [u8; 16]) -> Self {
             Self(Aes128Gcm::new(&key.into()))
         }
@@ -48,9 +48,6 @@ mod wide {
     pub(crate) struct Gcm(Aes128Gcm);
 
     impl Gcm {
-        /// It is fastest on a multiple of this many bytes.
-        pub(crate) const STRIDE: usize = 64;
-
         pub(crate) fn new(key: [u8; 16]) -> Self {
             Self(Aes128Gcm::new(&Aes128GcmKey::from_bytes(key)))
         }
@@ -69,9 +66,11 @@ mod wide {
     }
 
     #[test]
+    #[allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test may panic")]
     fn it_agrees_with_the_compact_cipher_at_every_length() {
         let (wide, compact) = (Gcm::new([7; 16]), super::compact::Gcm::new([7; 16]));
         let text: [u8; crate::link::MAX_DATAGRAM] = core::array::from_fn(|at| (at % 251) as u8);
+
         for len in 1..=text.len() {
             let (nonce, clear) = ([len as u8; 12], &text[..10]);
             let (mut ours, mut theirs) = (text, text);
@@ -79,8 +78,10 @@ mod wide {
             assert_eq!(compact.seal(nonce, clear, &mut theirs[..len]), Some(tag), "{len} bytes");
             assert!(ours == theirs, "{len} bytes");
             assert!(wide.open(nonce, clear, &mut ours[..len], tag) && ours == text, "{len} bytes");
-            theirs[len - 1] ^= 1;
-            assert!(!wide.open(nonce, clear, &mut theirs[..len], tag), "{len} bytes");
+            let mut forged = theirs;
+            forged[len - 1] ^= 1;
+            assert!(!wide.open(nonce, clear, &mut forged[..len], tag), "{len} bytes");
+            assert!(compact.open(nonce, clear, &mut theirs[..len], tag), "{len} bytes");
         }
     }
 }

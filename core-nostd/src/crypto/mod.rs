@@ -30,7 +30,7 @@ mod primitives {
     use hmac::{Hmac, KeyInit, Mac};
     use sha2::Sha256;
 
-    use super::gcm::{Gcm, Nonce};
+    use super::gcm::{self, Gcm, Nonce};
     use super::{SharedKey, Tag};
     use crate::fault::{Checked, Fault};
 
@@ -84,7 +84,7 @@ mod primitives {
 
     impl Cipher {
         /// It is fastest on a multiple of this many bytes.
-        pub(crate) const STRIDE: usize = Gcm::STRIDE;
+        pub(crate) const STRIDE: usize = gcm::STRIDE;
 
         /// As in RFC 9001, section 5.3.
         #[inline]

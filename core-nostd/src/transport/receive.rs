@@ -12,7 +12,7 @@ use crate::wire::Serial;
 use crate::wire::datagram::{Datagram, Stream, kind};
 
 /// Packets that may go unacknowledged when nobody asks.
-const ACK_EVERY: u8 = 32;
+const ACK_EVERY: u8 = 128;
 
 impl<S: Storage, R: Records> Transport<S, R> {
     #[inline]

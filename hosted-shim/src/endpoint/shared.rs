@@ -4,7 +4,7 @@
 
 use std::io;
 use std::ops::{Deref, DerefMut};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
@@ -57,7 +57,8 @@ pub(super) struct Shared<B: Buffer + 'static> {
     /// Wakes the background thread. The application's polls put it off.
     alarm: OwnedFd,
     epoch: std::time::Instant,
-    link: Option<OwnedFd>,
+    /// Copies of the link's descriptors, if it has any.
+    link: Option<[OwnedFd; 2]>,
     /// Wakes the watcher.
     bell: OwnedFd,
     followers: Condvar,
@@ -65,8 +66,14 @@ pub(super) struct Shared<B: Buffer + 'static> {
 
 impl<B: Buffer + 'static> Shared<B> {
     pub(super) fn new(core: Core<B>) -> io::Result<Self> {
+        let link = match core.link().descriptors() {
+            Some([first, second]) => {
+                Some([first.try_clone_to_owned()?, second.try_clone_to_owned()?])
+            }
+            None => None,
+        };
         Ok(Self {
-            link: core.link().descriptor().map(|link| link.try_clone_to_owned()).transpose()?,
+            link,
             state: Mutex::new(State {
                 core,
                 polled_at: Instant::ZERO,
@@ -121,12 +128,11 @@ impl<B: Buffer + 'static> Shared<B> {
 
     /// Sleeps until the link or the bell is readable.
     fn watch(&self, timeout: Option<Duration>) {
-        let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
-        let link = self.link.as_ref().unwrap_or(&self.bell);
+        let [first, second] = self.link.as_ref().map_or([&self.bell; 2], <[_; 2]>::each_ref);
+        let mut watched = [&self.bell, first, second].map(|fd| PollFd::new(fd, PollFlags::IN));
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
         // An error, such as a signal, only ends the sleep early.
-        let _woken =
-            poll(&mut [readable(self.bell.as_fd()), readable(link.as_fd())], timeout.as_ref());
+        let _woken = poll(&mut watched, timeout.as_ref());
     }
 }
 

@@ -1,7 +1,7 @@
 //! A link chosen at run time.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::path::{self, PathBuf};
 
 use muslin_core::link::{Blocked, Link, Path};
@@ -132,13 +132,13 @@ impl AnyLink {
         Ok(Self::Capture(Box::new(Capture::new(self, file.as_ref())?)))
     }
 
-    /// A descriptor that is readable while datagrams wait. A DPDK link has none, and is polled.
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+    /// Descriptors of which one is readable while datagrams wait. A DPDK link has none, and is polled.
+    pub fn descriptors(&self) -> Option<[BorrowedFd<'_>; 2]> {
         match self {
-            Self::Udp(link) => Some(link.as_fd()),
+            Self::Udp(link) => Some(link.descriptors()),
             #[cfg(feature = "dpdk")]
             Self::Dpdk(_) => None,
-            Self::Capture(capture) => capture.link.descriptor(),
+            Self::Capture(capture) => capture.link.descriptors(),
         }
     }
 

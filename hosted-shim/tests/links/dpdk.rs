@@ -55,7 +55,7 @@ fn two_taps_talk_through_a_bridge() -> Result<()> {
     bridge.attach("a")?;
     bridge.attach("b")?;
     converse(&mut client, &mut server);
-    assert!(client.local_address().port() >= 49152 && client.descriptor().is_none());
+    assert!(client.local_address().port() >= 49152 && client.descriptors().is_none());
     Ok(())
 }
 

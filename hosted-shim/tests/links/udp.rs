@@ -205,8 +205,9 @@ fn the_descriptor_is_readable_only_while_a_datagram_waits() -> Result<()> {
     let pair = Pair::veth()?;
     let (mut client, mut server) = ends(&pair);
     let readable = |link: &AnyLink| {
-        let fd = PollFd::from_borrowed_fd(link.descriptor().unwrap(), PollFlags::IN);
-        rustix::event::poll(&mut [fd], Some(&Timespec::default())) == Ok(1)
+        let mut fds =
+            link.descriptors().unwrap().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        rustix::event::poll(&mut fds, Some(&Timespec::default())) == Ok(1)
     };
     assert!(!readable(&server));
     queue(&mut client, path_to(&server), b"wake").unwrap();

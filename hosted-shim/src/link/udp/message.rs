@@ -1,7 +1,8 @@
 //! The system calls that carry control messages.
 //!
-//! They go through libc because rustix has none of these control messages and no `recvmmsg`, and
-//! nix's batches share one set of control messages among all their destinations.
+//! rustix has none of these control messages and no `recvmmsg`, nix's batches share one set of
+//! control messages among all their destinations, and libc's wrappers are cancellation points,
+//! which makes an empty poll a tenth slower.
 
 use std::mem::{self, MaybeUninit};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -9,6 +10,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr;
 
 use nix::libc::{self, c_int, cmsghdr, in_pktinfo, in6_pktinfo, iovec, mmsghdr, msghdr};
+use nix::libc::{SYS_recvmmsg, SYS_recvmsg, SYS_sendmmsg, syscall};
 use rustix::io::Errno;
 use rustix::net::SocketAddrAny;
 use rustix::net::addr::SocketAddrStorage;
@@ -26,7 +28,8 @@ const _: () = unsafe {
 
 /// One datagram, or several laid end to end, to send.
 pub(super) struct Outgoing<'a> {
-    pub to: SocketAddr,
+    /// The destination, unless the socket is connected.
+    pub to: Option<SocketAddr>,
     /// The source address, unless the kernel picks it.
     pub from: Option<IpAddr>,
     pub bytes: &'a [u8],
@@ -65,10 +68,13 @@ pub(super) fn send<'a>(
             iov_len: packet.bytes.len(),
         };
         let parts = parts.write(Parts { name: MaybeUninit::uninit(), data, control: [0; _] });
-        let name = parts.name.write(packet.to.into());
+
         let header = &mut header.write(empty_header()).msg_hdr;
-        header.msg_namelen = name.addr_len();
-        header.msg_name = name.as_mut_ptr().cast();
+        if let Some(to) = packet.to {
+            let name = parts.name.write(to.into());
+            header.msg_namelen = name.addr_len();
+            header.msg_name = name.as_mut_ptr().cast();
+        }
         header.msg_iov = &raw mut parts.data;
         header.msg_controllen = write_control(&mut parts.control, &packet) as _;
         header.msg_control = parts.control.as_mut_ptr().cast();
@@ -76,7 +82,7 @@ pub(super) fn send<'a>(
     }
     // SAFETY: the first `count` headers are initialised. They point into `parts`, which has not
     // moved, and at bytes borrowed for `'a`, which the kernel only reads.
-    let sent = unsafe { libc::sendmmsg(fd.as_raw_fd(), headers.as_mut_ptr().cast(), count, 0) };
+    let sent = unsafe { syscall(SYS_sendmmsg, fd.as_raw_fd(), headers.as_mut_ptr(), count, 0) };
     usize::try_from(sent).map_err(|_| Errno::from_raw_os_error(nix::errno::Errno::last_raw()))
 }
 
@@ -176,14 +182,14 @@ impl Inbox {
         // all of which this call borrows exclusively.
         let filled = unsafe {
             if count == 1 {
-                let len = libc::recvmsg(fd, &raw mut (*headers).msg_hdr, 0);
+                let len = syscall(SYS_recvmsg, fd, &raw mut (*headers).msg_hdr, 0);
                 (*headers).msg_len = len as _;
-                c_int::from(len >= 0)
+                (len >= 0).into()
             } else {
-                libc::recvmmsg(fd, headers, count, 0, ptr::null_mut())
+                syscall(SYS_recvmmsg, fd, headers, count, 0, ptr::null::<()>())
             }
         };
-        // Without IP_RECVERR, the only error of an unconnected socket is that nothing waits.
+        // Either nothing waits, or a connected socket had an ICMP error, which anyone can forge.
         self.filled = usize::try_from(filled).unwrap_or(0);
         self.filled
     }

@@ -1,5 +1,7 @@
-//! The `udp` link: one non-blocking kernel socket.
+//! The `udp` link: non-blocking kernel sockets at one address.
 
+mod attention;
+mod direct;
 mod hops;
 mod message;
 mod receive;
@@ -13,10 +15,12 @@ use muslin_core::link::{Blocked, Link, MAX_DATAGRAM, MIN_DATAGRAM, Path};
 use muslin_core::{Address, Instant};
 
 use super::Drops;
+use attention::{Attention, Inlet};
+use direct::Direct;
 use hops::Hops;
 use receive::Receiver;
 use send::Sender;
-use socket::Socket;
+use socket::{Socket, kernel_drops, open_for_traffic};
 
 /// Whether many datagrams cross the kernel as one packet (UDP GSO and GRO).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +34,12 @@ pub enum Offload {
 
 /// A [`Link`] over a kernel UDP socket. It needs no privilege, and allocates only when it is bound.
 ///
-/// Its descriptor ([`AsFd`]) is readable while datagrams wait.
+/// A peer that gets nearly all of the traffic is given a connected socket on the same port, for
+/// which the kernel looks up no routes.
 pub struct Udp {
     socket: Socket,
+    direct: Direct,
+    attention: Attention,
     hops: Hops,
     sender: Sender,
     receiver: Receiver,
@@ -48,16 +55,23 @@ impl Udp {
         Ok(Self {
             hops: Hops::new(socket.is_ipv6()),
             socket,
+            direct: Direct::new(open_for_traffic(address.ip(), offload)?),
+            attention: Attention::default(),
             sender: Sender::new(offload),
             receiver: Receiver::new(),
             unroutable: None,
         })
     }
 
+    /// Its sockets, one of which is readable while datagrams wait. They never change.
+    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
+        [self.socket.as_fd(), self.direct.as_fd()]
+    }
+
     /// What it has lost so far.
     pub fn drops(&self) -> Drops {
         Drops {
-            receive_missed: self.socket.kernel_drops(),
+            receive_missed: self.descriptors().into_iter().map(kernel_drops).sum(),
             receive_damaged: self.receiver.truncated(),
             ..self.sender.drops()
         }
@@ -69,11 +83,24 @@ impl Udp {
         self.unroutable = payload.is_none().then_some(*to);
         payload
     }
-}
 
-impl AsFd for Udp {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+    /// Hands one batch from one socket to `deliver`, and says how many datagrams it had.
+    #[inline]
+    fn read(&mut self, inlet: Inlet, deliver: &mut impl FnMut(&Path, &mut [u8])) -> usize {
+        let fd = if inlet == Inlet::Main { self.socket.as_fd() } else { self.direct.as_fd() };
+        let mut datagrams = 0;
+        for slot in 0..self.receiver.fill(fd, inlet) {
+            let mut delivered = 0;
+            if let Some(packet) = self.receiver.packet(slot, inlet, &mut self.hops) {
+                for datagram in packet.bytes.chunks_mut(packet.segment) {
+                    deliver(&packet.path, datagram);
+                    delivered += 1;
+                }
+            }
+            datagrams += delivered.max(1);
+            self.attention.note_arrival(inlet);
+        }
+        datagrams
     }
 }
 
@@ -95,17 +122,20 @@ impl Link for Udp {
     }
 
     #[inline]
-    fn receive(&mut self, _: Instant, mut deliver: impl FnMut(&Path, &mut [u8])) -> usize {
-        let mut datagrams = 0;
-        for slot in 0..self.receiver.fill(self.socket.as_fd()) {
-            let mut delivered = 0;
-            if let Some(packet) = self.receiver.packet(slot, &mut self.hops) {
-                for datagram in packet.bytes.chunks_mut(packet.segment) {
-                    deliver(&packet.path, datagram);
-                    delivered += 1;
-                }
-            }
-            datagrams += delivered.max(1);
+    fn receive(&mut self, now: Instant, mut deliver: impl FnMut(&Path, &mut [u8])) -> usize {
+        let switching = self.direct.is_outdated();
+        let focus = if self.direct.is_bound() {
+            self.attention.focus(now).filter(|_| !switching)
+        } else {
+            Some(Inlet::Main)
+        };
+        let inlets = [Inlet::Main, Inlet::Direct]
+            .into_iter()
+            .filter(|&inlet| focus.is_none_or(|only| only == inlet));
+        let datagrams = inlets.map(|inlet| self.read(inlet, &mut deliver)).sum();
+        if switching && datagrams == 0 {
+            self.direct.switch(self.socket.as_fd(), &self.hops);
+            self.attention = Attention::default();
         }
         datagrams
     }
@@ -134,6 +164,7 @@ impl Link for Udp {
 
     #[inline]
     fn flush(&mut self) -> bool {
-        self.sender.is_empty() || self.sender.flush(self.socket.as_fd(), &self.hops)
+        let Self { sender, socket, direct, attention, hops, .. } = self;
+        sender.is_empty() || sender.flush(socket.as_fd(), direct, attention, hops)
     }
 }

@@ -4,6 +4,7 @@ use std::os::fd::BorrowedFd;
 
 use muslin_core::link::Path;
 
+use super::attention::Inlet;
 use super::hops::Hops;
 use super::message::Inbox;
 
@@ -27,16 +28,16 @@ pub(super) struct Packet<'a> {
 pub(super) struct Receiver {
     inbox: Box<Inbox>,
     slots: Box<[u8]>,
-    /// How many calls in a row have found small packets. A batch ends with a failed attempt, which
-    /// would delay a lone datagram, so batches start once a queue is evident.
-    streak: u8,
+    /// How many calls in a row have found small packets, at each inlet. A batch ends with a failed
+    /// attempt, which would delay a lone datagram, so batches start once a queue is evident.
+    streaks: [u8; 2],
     truncated: u64,
 }
 
 impl Receiver {
     pub(super) fn new() -> Self {
         let slots = vec![0; SLOTS * SLOT_BYTES].into();
-        Self { inbox: Box::new(Inbox::new()), slots, streak: 0, truncated: 0 }
+        Self { inbox: Box::new(Inbox::new()), slots, streaks: [0; 2], truncated: 0 }
     }
 
     pub(super) fn truncated(&self) -> u64 {
@@ -45,24 +46,30 @@ impl Receiver {
 
     /// Fills slots from the first on, and says how many.
     #[inline]
-    pub(super) fn fill(&mut self, fd: BorrowedFd<'_>) -> usize {
-        let batch = self.streak >= 2;
+    pub(super) fn fill(&mut self, fd: BorrowedFd<'_>, inlet: Inlet) -> usize {
+        let streak = &mut self.streaks[inlet as usize];
+        let batch = *streak >= 2;
         let (slots, _) = self.slots.as_chunks_mut::<SLOT_BYTES>();
         let filled = self.inbox.receive(fd, &mut slots[..if batch { SLOTS } else { 1 }]);
         let queue_evident = filled > usize::from(batch);
-        self.streak = if queue_evident { self.streak.saturating_add(1) } else { 0 };
+        *streak = if queue_evident { streak.saturating_add(1) } else { 0 };
         filled
     }
 
     /// The packet in a slot that was just filled.
     #[inline]
-    pub(super) fn packet(&mut self, slot: usize, hops: &mut Hops) -> Option<Packet<'_>> {
+    pub(super) fn packet(
+        &mut self,
+        slot: usize,
+        inlet: Inlet,
+        hops: &mut Hops,
+    ) -> Option<Packet<'_>> {
         let Some(arrival) = self.inbox.arrival(slot) else {
             self.truncated += 1;
             return None;
         };
         if arrival.len >= LARGE_PACKET {
-            self.streak = 0;
+            self.streaks[inlet as usize] = 0;
         }
         Some(Packet {
             path: hops.path(arrival.from, arrival.to),

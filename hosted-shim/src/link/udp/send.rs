@@ -1,12 +1,14 @@
 //! Lays datagrams end to end, and sends each run of them to one peer as a single packet.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use muslin_core::link::{MAX_DATAGRAM, Path};
 use rustix::io::Errno;
-use rustix::net::{SendFlags, sendto};
+use rustix::net::{SendFlags, send, sendto};
 
 use super::Offload;
+use super::attention::{Attention, Inlet};
+use super::direct::Direct;
 use super::hops::Hops;
 use super::message::{self, BATCH, Outgoing};
 use crate::link::Drops;
@@ -31,10 +33,12 @@ struct Run {
 }
 
 impl Run {
-    fn outgoing<'a>(&self, buffer: &'a [u8], hops: &Hops) -> Outgoing<'a> {
-        let (to, from) = hops.resolve(&self.path);
+    /// A connected socket needs no `hops`.
+    fn outgoing<'a>(&self, buffer: &'a [u8], hops: Option<&Hops>) -> Outgoing<'a> {
+        let (to, from) = hops.map(|hops| hops.resolve(&self.path)).unzip();
         let len = if self.split { self.len.min(self.segment) } else { self.len };
-        Outgoing { to, from, bytes: &buffer[self.start..][..len], segment: self.segment as u16 }
+        let bytes = &buffer[self.start..][..len];
+        Outgoing { to, from: from.flatten(), bytes, segment: self.segment as u16 }
     }
 }
 
@@ -114,12 +118,26 @@ impl Sender {
     }
 
     /// Returns false if the socket's buffer filled up. Any other error loses only its own packet.
-    pub(super) fn flush(&mut self, fd: BorrowedFd<'_>, hops: &Hops) -> bool {
+    pub(super) fn flush(
+        &mut self,
+        main: BorrowedFd<'_>,
+        direct: &mut Direct,
+        attention: &mut Attention,
+        hops: &Hops,
+    ) -> bool {
         while let Some(&run) = self.runs.get(self.next) {
-            match self.send_some(fd, hops) {
+            let is_direct = direct.carries(&run.path);
+            attention.expect(if is_direct { Inlet::Direct } else { Inlet::Main });
+            let (fd, hops) = if is_direct { (direct.as_fd(), None) } else { (main, Some(hops)) };
+            let waiting = &self.runs[self.next..];
+            let alike = |next: &&Run| !run.split && direct.carries(&next.path) == is_direct;
+            let count = 1 + waiting[1..].iter().take_while(alike).count();
+            match self.send(fd, &waiting[..count], hops) {
                 Ok(_) if run.split => self.pass_datagram(),
                 Ok(runs) => self.next += runs,
                 Err(Errno::AGAIN) => return false,
+                // It may be news of an earlier packet, which only a connected socket is given.
+                Err(_) if is_direct => direct.stand_down(),
                 // EIO: the device or an IPsec policy cannot segment. The others: the segments
                 // exceed the MTU, though a shorter last one may not.
                 Err(error @ (Errno::IO | Errno::INVAL | Errno::MSGSIZE))
@@ -140,20 +158,21 @@ impl Sender {
                 }
             }
         }
-        self.runs.clear();
+        self.runs.drain(..).for_each(|run| direct.vote(&run.path));
         self.next = 0;
         true
     }
 
     /// Makes one system call, and says how many packets it took.
-    fn send_some(&self, fd: BorrowedFd<'_>, hops: &Hops) -> Result<usize, Errno> {
-        let waiting = &self.runs[self.next..];
-        let runs = if waiting[0].split { &waiting[..1] } else { waiting };
+    fn send(&self, fd: BorrowedFd<'_>, runs: &[Run], hops: Option<&Hops>) -> Result<usize, Errno> {
         if let [run @ Run { datagrams: 1, .. }] = runs
             && let Outgoing { to, from: None, bytes, .. } = run.outgoing(&self.buffer, hops)
         {
-            // The cheapest call: the kernel copies no headers in.
-            return sendto(fd, bytes, SendFlags::empty(), &to).map(|_| 1);
+            // The cheapest calls: the kernel copies no headers in.
+            let flags = SendFlags::empty();
+            return to
+                .map_or_else(|| send(fd, bytes, flags), |to| sendto(fd, bytes, flags, &to))
+                .map(|_| 1);
         }
         message::send(fd, runs.iter().map(|run| run.outgoing(&self.buffer, hops)))
     }

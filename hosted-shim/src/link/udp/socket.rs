@@ -41,24 +41,7 @@ pub(super) struct Socket {
 impl Socket {
     pub(super) fn bind(address: Address, offload: Offload) -> io::Result<Self> {
         let bound = address.ip();
-        let fd = open(bound)?;
-        // For the IPv4 traffic of an IPv6 socket too.
-        sockopt::set_ip_mtu_discover(&fd, Ipv4PathMtuDiscovery::DO)?;
-        if bound.is_ipv6() {
-            sockopt::set_ipv6_mtu_discover(&fd, Ipv6PathMtuDiscovery::DO)?;
-        }
-        match bound {
-            IpAddr::V4(ip) if ip.is_unspecified() => setsockopt(&fd, Ipv4PacketInfo, &true)?,
-            IpAddr::V6(ip) if ip.is_unspecified() => setsockopt(&fd, Ipv6RecvPacketInfo, &true)?,
-            _ => {}
-        }
-        if offload == Offload::On {
-            setsockopt(&fd, UdpGroSegment, &true)?;
-        }
-        sockopt::set_socket_recv_buffer_size_force(&fd, BUFFER_BYTES)
-            .or_else(|_| sockopt::set_socket_recv_buffer_size(&fd, BUFFER_BYTES))?;
-        sockopt::set_socket_send_buffer_size_force(&fd, BUFFER_BYTES)
-            .or_else(|_| sockopt::set_socket_send_buffer_size(&fd, BUFFER_BYTES))?;
+        let fd = open_for_traffic(bound, offload)?;
         net::bind(&fd, &with_scope(address)?)?;
 
         // Routing rules may choose by the source address.
@@ -116,17 +99,6 @@ impl Socket {
         let headers = if to.ip().is_ipv6() { IPV6_UDP_HEADERS } else { IPV4_UDP_HEADERS };
         Some(mtu.saturating_sub(headers))
     }
-
-    /// How many arrivals the kernel discarded at this socket.
-    pub(super) fn kernel_drops(&self) -> u64 {
-        const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
-        let mut info = [0u32; DROPS + 1];
-        let mut len = size_of_val(&info) as libc::socklen_t;
-        let (fd, out) = (self.fd.as_raw_fd(), info.as_mut_ptr().cast());
-        // SAFETY: the kernel writes at most `len` bytes, the size of `info`, or none if it fails.
-        unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_MEMINFO, out, &mut len) };
-        info[DROPS].into()
-    }
 }
 
 impl AsFd for Socket {
@@ -134,6 +106,40 @@ impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
     }
+}
+
+/// How many arrivals the kernel discarded at a socket.
+pub(super) fn kernel_drops(fd: BorrowedFd<'_>) -> u64 {
+    const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
+    let mut info = [0u32; DROPS + 1];
+    let mut len = size_of_val(&info) as libc::socklen_t;
+    let (fd, out) = (fd.as_raw_fd(), info.as_mut_ptr().cast());
+    // SAFETY: the kernel writes at most `len` bytes, the size of `info`, or none if it fails.
+    unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_MEMINFO, out, &mut len) };
+    info[DROPS].into()
+}
+
+/// A socket with every option that a link needs, to be bound to `bound`.
+pub(super) fn open_for_traffic(bound: IpAddr, offload: Offload) -> io::Result<OwnedFd> {
+    let fd = open(bound)?;
+    // For the IPv4 traffic of an IPv6 socket too.
+    sockopt::set_ip_mtu_discover(&fd, Ipv4PathMtuDiscovery::DO)?;
+    if bound.is_ipv6() {
+        sockopt::set_ipv6_mtu_discover(&fd, Ipv6PathMtuDiscovery::DO)?;
+    }
+    match bound {
+        IpAddr::V4(ip) if ip.is_unspecified() => setsockopt(&fd, Ipv4PacketInfo, &true)?,
+        IpAddr::V6(ip) if ip.is_unspecified() => setsockopt(&fd, Ipv6RecvPacketInfo, &true)?,
+        _ => {}
+    }
+    if offload == Offload::On {
+        setsockopt(&fd, UdpGroSegment, &true)?;
+    }
+    sockopt::set_socket_recv_buffer_size_force(&fd, BUFFER_BYTES)
+        .or_else(|_| sockopt::set_socket_recv_buffer_size(&fd, BUFFER_BYTES))?;
+    sockopt::set_socket_send_buffer_size_force(&fd, BUFFER_BYTES)
+        .or_else(|_| sockopt::set_socket_send_buffer_size(&fd, BUFFER_BYTES))?;
+    Ok(fd)
 }
 
 fn open(ip: IpAddr) -> io::Result<OwnedFd> {
