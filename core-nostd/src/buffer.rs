@@ -1,5 +1,7 @@
 //! Memory that moves in with an operation and comes back with its completion.
 
+use crate::prefetch_after;
+
 /// The memory of an operation or a window.
 ///
 /// The endpoint owns a buffer while it is in flight and reaches it only through these calls, so
@@ -76,14 +78,13 @@ impl<T: AsRef<[u8]> + AsMut<[u8]>> Buffer for T {
 
     #[inline]
     fn read(&self, offset: usize, out: &mut [u8]) {
-        if let Some(bytes) = self.as_ref().get(offset..) {
-            copy(out, bytes);
-        }
+        read_slice(self.as_ref(), offset, out);
     }
 
     #[inline]
     fn write(&mut self, offset: usize, bytes: &[u8]) {
         if let Some(room) = self.as_mut().get_mut(offset..) {
+            prefetch_after(room.as_ptr(), bytes.len(), room.len());
             copy(room, bytes);
         }
     }
@@ -118,13 +119,21 @@ impl<T: AsRef<[u8]>> Buffer for ReadOnly<T> {
 
     #[inline]
     fn read(&self, offset: usize, out: &mut [u8]) {
-        copy(out, self.0.as_ref().get(offset..).unwrap_or_default());
+        read_slice(self.0.as_ref(), offset, out);
     }
 
     fn write(&mut self, _: usize, _: &[u8]) {}
 
     fn bytes(&self) -> Option<&[u8]> {
         Some(self.0.as_ref())
+    }
+}
+
+#[inline]
+fn read_slice(all: &[u8], offset: usize, out: &mut [u8]) {
+    if let Some(bytes) = all.get(offset..) {
+        prefetch_after(bytes.as_ptr(), out.len(), bytes.len());
+        copy(out, bytes);
     }
 }
 

@@ -24,6 +24,7 @@ mod error;
 mod fault;
 pub mod link;
 mod ops;
+mod prefetch;
 mod secret;
 mod simd;
 mod storage;
@@ -45,6 +46,7 @@ pub use ops::{
     Access, Claim, Completion, Envelope, Key, Kind, Level, Options, PeerId, Selector, Source,
     Target, Ticket, WindowOptions,
 };
+pub use prefetch::prefetch_after;
 pub use secret::Seed;
 pub use storage::{Allocate, Static, StaticTable, Storage, Table};
 pub use time::Instant;

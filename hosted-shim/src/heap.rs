@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use muslin_core::{Allocate, Buffer, Storage, Table};
+use zerocopy::FromZeros;
 
 /// Storage that is reserved once, and touched only as it is used, with buffers of type `B`.
 #[derive(Debug)]
@@ -21,6 +22,10 @@ impl<B: Buffer + 'static> Allocate for Heap<B> {
         let mut slots = Vec::new();
         slots.try_reserve_exact(capacity).ok()?;
         Some(HeapTable { slots, capacity })
+    }
+
+    fn zeroed_table<T: FromZeros + 'static>(capacity: usize) -> Option<HeapTable<T>> {
+        Some(HeapTable { slots: T::new_vec_zeroed(capacity).ok()?, capacity })
     }
 }
 

@@ -37,8 +37,8 @@ impl<T: Element> Elements for Vec<T> {
 /// `Arc<[u8]>`. All of a `Vec`'s length is used, and none of its spare capacity.
 pub struct Memory(Kind);
 
-// A tag of its own is quicker to read than one hidden in a `Vec`.
-#[repr(u8)]
+// A tag of its own is quicker to read than one hidden in a `Vec`, and a whole word quicker to move.
+#[repr(usize)]
 enum Kind {
     Bytes(Vec<u8>),
     Elements(Box<dyn Elements>),

@@ -3,7 +3,7 @@
 use super::cast::narrows;
 use super::pass::{Form, Pass};
 use super::{ByteOrder, Field, Layout, MAX_PACKED, Narrowing};
-use crate::Buffer;
+use crate::{Buffer, prefetch_after};
 
 /// Why two layouts cannot be converted. Fields are numbered from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -141,7 +141,9 @@ impl Conversion {
         let count = out.len() / self.remote.packed_size();
         if let Some(memory) = buffer.bytes() {
             let pass = self.pass(Form::in_memory(&self.local), remote);
-            return pass.convert(tail(memory, self.offset_of(first)), count, out);
+            let source = tail(memory, self.offset_of(first));
+            prefetch_after(source.as_ptr(), self.offset_of(count), source.len());
+            return pass.convert(source, count, out);
         }
         let (pass, mut block) = (self.pass(self.staged(), remote), [0; BLOCK]);
         for (done, count) in self.blocks(count) {
@@ -173,7 +175,9 @@ impl Conversion {
             self.check_pass(&pass, packed, first, count)?;
         }
         if let Some(memory) = buffer.bytes_mut() {
-            pass.convert(packed, count, tail_mut(memory, self.offset_of(first)));
+            let room = tail_mut(memory, self.offset_of(first));
+            prefetch_after(room.as_ptr(), self.offset_of(count), room.len());
+            pass.convert(packed, count, room);
             return Ok(());
         }
         let (pass, mut block) = (self.pass(remote, self.staged()), [0; BLOCK]);

@@ -1,17 +1,16 @@
 //! Making an endpoint's tables, in statics or at run time.
 
 use heapless::Vec;
+use zerocopy::FromZeros;
 
-use crate::ops::{Chunk, Manifest, Op, OperationTables, Peer, Ring, Window, WindowId};
-use crate::storage::{Allocate, PeerIndex, Static, StaticTable, Storage, Table};
+use crate::ops::{Chunk, Manifest, Op, OperationTables, Peer, Ring, Window, WindowKind};
+use crate::storage::{Allocate, Head, Peers, Static, StaticTable, Storage, Table};
 use crate::transport::{Connection, Keys, Packet, TimerSlot, TransportTables};
 use crate::{Buffer, Config, Error, Traffic};
 
 /// The table space that an unkeyed peer takes, in bytes, whether it is idle or busy.
-pub const BYTES_PER_PEER: usize = size_of::<Connection>()
-    + size_of::<TimerSlot>()
-    + size_of::<Option<PeerIndex>>()
-    + size_of::<Peer>();
+pub const BYTES_PER_PEER: usize =
+    size_of::<Connection>() + size_of::<TimerSlot>() + size_of::<Head<Peers>>() + size_of::<Peer>();
 
 /// All the memory of one endpoint, still empty.
 pub struct Tables<S: Storage> {
@@ -25,11 +24,14 @@ impl<S: Allocate> Tables<S> {
         fn table<S: Allocate, T>(capacity: usize) -> Result<S::Table<T>, Error> {
             S::table(capacity).ok_or(Error::OutOfMemory)
         }
+        fn buckets<S: Allocate, T: FromZeros>(capacity: usize) -> Result<S::Table<T>, Error> {
+            S::zeroed_table(capacity).ok_or(Error::OutOfMemory)
+        }
         config.check()?;
         Ok(Self {
             transport: TransportTables {
                 connections: table::<S, _>(config.peers)?,
-                addresses: table::<S, _>(config.peers)?,
+                addresses: buckets::<S, _>(config.peers)?,
                 timers: table::<S, _>(config.peers)?,
                 packets: table::<S, _>(config.packets)?,
                 reorder: table::<S, _>(config.reorder_bytes)?,
@@ -39,11 +41,11 @@ impl<S: Allocate> Tables<S> {
             operations: OperationTables {
                 slots: table::<S, _>(config.operations())?,
                 peers: table::<S, _>(config.peers)?,
-                posted: table::<S, _>(config.receives)?,
-                early: table::<S, _>(config.early)?,
+                posted: buckets::<S, _>(config.receives)?,
+                early: buckets::<S, _>(config.early)?,
                 chunks: table::<S, _>(config.chunks)?,
                 windows: table::<S, _>(config.windows)?,
-                keys: table::<S, _>(config.windows)?,
+                keys: buckets::<S, _>(config.windows)?,
             },
         })
     }
@@ -107,7 +109,7 @@ pub struct StaticTables<
     const METERED: usize,
 > {
     connections: Vec<Connection, PEERS>,
-    addresses: Vec<Option<PeerIndex>, PEERS>,
+    addresses: Vec<Head<Peers>, PEERS>,
     timers: Vec<TimerSlot, PEERS>,
     packets: Vec<Packet<Manifest>, PACKETS>,
     reorder: Vec<u8, REORDER_BYTES>,
@@ -119,7 +121,7 @@ pub struct StaticTables<
     early: Vec<Ring, EARLY>,
     chunks: Vec<Chunk, CHUNKS>,
     windows: Vec<Window<B>, WINDOWS>,
-    keys: Vec<Option<WindowId>, WINDOWS>,
+    keys: Vec<Head<WindowKind>, WINDOWS>,
 }
 
 impl<

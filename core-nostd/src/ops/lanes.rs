@@ -170,7 +170,7 @@ impl<S: Storage> Operations<S> {
                 self.on_other_delivered(peer, id, receipt)?;
             }
         }
-        if let Some(id) = manifest.unfinished {
+        if let Some(id) = manifest.unfinished.filter(|_| Standing::any_closed(receipt)) {
             // Learning of a refusal from an early piece saves sending the rest.
             let op = self.slots.at(id)?;
             if op.stage == Stage::Offered {
@@ -196,7 +196,7 @@ impl<S: Storage> Operations<S> {
         receipt: Receipt,
     ) -> Checked<Option<OpId>> {
         let (slots, exchange) = (&mut *self.slots, &mut self.peers.at_mut(peer)?.exchange);
-        let any_closed = Lane::BOTH.iter().any(|&lane| !Standing::read(receipt, lane).is_open());
+        let any_closed = Standing::any_closed(receipt);
         while *left > 0 {
             let id = cursor.ok_or(Fault::Broken)?;
             let op = slots.at_mut(id)?;

@@ -36,7 +36,7 @@ pub use request::{
 pub(crate) use ring::Ring;
 pub(crate) use transmit::Queued;
 pub use window::WindowOptions;
-pub(crate) use window::{Window, WindowId};
+pub(crate) use window::{Window, WindowKind};
 
 use self::ledger::Ledger;
 use self::matching::Matcher;
@@ -45,7 +45,7 @@ use self::payload::Chunks;
 use self::window::Windows;
 use crate::fault::{Checked, Fault, decrement};
 use crate::secret::Secret;
-use crate::storage::{Buckets, Indexed, PeerIndex, Peers, Queue, Storage, Table};
+use crate::storage::{Buckets, Head, Indexed, PeerIndex, Peers, Queue, Storage, Table};
 use crate::transport::{Interest, Packed, Records};
 use crate::wire::datagram::Receipt;
 use crate::{Config, Error, Failure, Pool};
@@ -58,7 +58,7 @@ pub(crate) struct OperationTables<S: Storage> {
     pub(crate) early: S::Table<Ring>,
     pub(crate) chunks: S::Table<Chunk>,
     pub(crate) windows: S::Table<Window<S::Buffer>>,
-    pub(crate) keys: S::Table<Option<WindowId>>,
+    pub(crate) keys: S::Table<Head<WindowKind>>,
 }
 
 #[cfg_attr(target_os = "none", repr(C))]
@@ -212,6 +212,7 @@ impl<S: Storage> Operations<S> {
 
 impl<S: Storage> Records for Operations<S> {
     type Manifest = Manifest;
+    type Transfer = OpId;
 
     #[inline]
     fn next_woken(&mut self) -> Checked<Option<PeerIndex>> {
@@ -227,13 +228,29 @@ impl<S: Storage> Records for Operations<S> {
         self.peers.get(peer.index()).is_some_and(|peer| peer.exchange.has_output())
     }
 
-    #[inline]
-    fn pack(&mut self, peer: PeerIndex, room: &mut [u8]) -> Checked<Packed<Manifest>> {
-        self.pack_new(peer, room)
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn pack(
+        &mut self,
+        peer: PeerIndex,
+        unfinished: Option<OpId>,
+        manifest: &mut Manifest,
+        room: &mut [u8],
+    ) -> Checked<Packed<OpId>> {
+        match unfinished {
+            Some(id) if self.goes_on_alone(peer, id, room.len())? => {
+                self.pack_middle(id, manifest, room)
+            }
+            _ => self.pack_new(peer, manifest, room),
+        }
     }
 
-    fn repack(&mut self, rest: &mut Manifest, room: &mut [u8]) -> Checked<Packed<Manifest>> {
-        self.pack_again(rest, room)
+    fn repack(
+        &mut self,
+        rest: &mut Manifest,
+        manifest: &mut Manifest,
+        room: &mut [u8],
+    ) -> Checked<Packed<OpId>> {
+        self.pack_again(rest, manifest, room)
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Filling a datagram with records, and remembering how to do so again.
 
 use super::Operations;
-use super::op::{Flags, Op, OpId, Role};
+use super::op::{Flags, Op, OpId, Role, Stage};
 use super::peer::Exchange;
 use super::piece::Sources;
 use super::ring::Ring;
@@ -32,7 +32,7 @@ pub(crate) struct Manifest {
 struct Packer<'a> {
     room: &'a mut [u8],
     capacity: usize,
-    manifest: Manifest,
+    manifest: &'a mut Manifest,
     last: Option<OpId>,
     span: usize,
     prompt: bool,
@@ -41,13 +41,13 @@ struct Packer<'a> {
 
 impl<'a> Packer<'a> {
     #[inline]
-    fn new(mut room: &'a mut [u8], signals: Signals) -> Checked<Self> {
+    fn new(manifest: &'a mut Manifest, mut room: &'a mut [u8], signals: Signals) -> Checked<Self> {
         let capacity = room.len();
         let signalled = !signals.is_empty();
         if signalled {
             signals.put(&mut room, 0)?;
         }
-        let manifest = Manifest { signals, ..Manifest::default() };
+        manifest.signals = signals;
         Ok(Self {
             room,
             capacity,
@@ -67,6 +67,13 @@ impl<'a> Packer<'a> {
         self.full = true;
     }
 
+    /// Ends the datagram with the next `len` bytes of an operation that has more.
+    #[inline]
+    fn advance<S: Storage>(&mut self, id: OpId, op: &mut Op<S>, len: usize) {
+        self.end_with(id, op.done, len);
+        op.done += len as u64;
+    }
+
     /// Adds as much of what an operation has left as fits.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn add<S: Storage>(
@@ -81,8 +88,7 @@ impl<'a> Packer<'a> {
             return Ok(Progress::None);
         };
         if start + (len as u64) < end {
-            op.done += len as u64;
-            self.end_with(id, start, len);
+            self.advance(id, op, len);
             return Ok(Progress::Partial);
         }
         self.prompt |= !(matches!(op.role, Role::Send) && op.flags.contains(Flags::QUIET));
@@ -133,9 +139,17 @@ impl<'a> Packer<'a> {
     }
 
     #[inline]
-    fn finish(self) -> Packed<Manifest> {
+    fn pad(&mut self) {
+        if self.full && (1..=MAX_PADDING).contains(&self.room.len()) {
+            core::mem::take(&mut self.room).fill(0);
+        }
+    }
+
+    #[inline]
+    fn finish(self) -> Packed<OpId> {
         let len = self.capacity - self.room.len();
-        Packed { manifest: self.manifest, len, span: self.span as u16, prompt: self.prompt }
+        let (span, unfinished) = (self.span as u16, self.manifest.unfinished);
+        Packed { len, span, prompt: self.prompt, unfinished }
     }
 }
 
@@ -148,14 +162,47 @@ enum Progress {
 }
 
 impl<S: Storage> Operations<S> {
+    /// Whether an operation that the last datagram left unfinished will fill `room` bytes again, and
+    /// has nothing to take turns with. Nearly all of a long transfer is spared the scheduling so.
+    #[inline]
+    pub(super) fn goes_on_alone(&self, peer: PeerIndex, id: OpId, room: usize) -> Checked<bool> {
+        let (op, Exchange { outbound, bulk, .. }) =
+            (self.slots.at(id)?, &self.peers.at(peer)?.exchange);
+        let alone = if op.stage == Stage::Offered {
+            bulk.is_empty()
+        } else {
+            outbound.messages.queue.is_empty() && outbound.accesses.queue.is_empty()
+        };
+        // Firmware would rather have the flash.
+        Ok(cfg!(not(target_os = "none")) && alone && op.end() - op.done > room as u64)
+    }
+
+    /// Fills a datagram with a piece that is neither the first nor the last.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn pack_middle(
+        &mut self,
+        id: OpId,
+        manifest: &mut Manifest,
+        room: &mut [u8],
+    ) -> Checked<Packed<OpId>> {
+        let (op, mut packer) =
+            (self.slots.at_mut(id)?, Packer::new(manifest, room, Signals::empty())?);
+        let mut sources = Sources { chunks: &mut self.chunks, windows: &mut self.windows };
+        let len = sources.write_any_piece(id, op, op.done, op.end(), &mut packer.room)?;
+        packer.advance(id, op, len.ok_or(Fault::Broken)?);
+        packer.pad();
+        Ok(packer.finish())
+    }
+
     #[inline(never)]
     pub(super) fn pack_new(
         &mut self,
         peer: PeerIndex,
+        manifest: &mut Manifest,
         room: &mut [u8],
-    ) -> Checked<Packed<Manifest>> {
+    ) -> Checked<Packed<OpId>> {
         let exchange = &mut self.peers.at_mut(peer)?.exchange;
-        let mut packer = Packer::new(room, core::mem::take(&mut exchange.signals))?;
+        let mut packer = Packer::new(manifest, room, core::mem::take(&mut exchange.signals))?;
         exchange.bulk_first ^= true;
         let bulk_first = exchange.bulk_first;
 
@@ -166,9 +213,7 @@ impl<S: Storage> Operations<S> {
         self.pack_lanes(peer, &mut packer)?;
         self.pack_replies(peer, &mut packer, |exchange| &mut exchange.bulk)?;
 
-        if packer.full && (1..=MAX_PADDING).contains(&packer.room.len()) {
-            core::mem::take(&mut packer.room).fill(0);
-        }
+        packer.pad();
         // Slots that are running out, and a close, wait even for what is sent quietly.
         packer.prompt |= packer.manifest.count > 0
             && (self.closing || self.vacant(Pool::Transmits) <= self.config.transmits / 2);
@@ -225,9 +270,10 @@ impl<S: Storage> Operations<S> {
     pub(super) fn pack_again(
         &mut self,
         rest: &mut Manifest,
+        manifest: &mut Manifest,
         room: &mut [u8],
-    ) -> Checked<Packed<Manifest>> {
-        let mut packer = Packer::new(room, core::mem::take(&mut rest.signals))?;
+    ) -> Checked<Packed<OpId>> {
+        let mut packer = Packer::new(manifest, room, core::mem::take(&mut rest.signals))?;
         while rest.count > 0 && !packer.full {
             let id = rest.first.ok_or(Fault::Broken)?;
             if self.add_alone(&mut packer, id)? == Progress::Finished {

@@ -7,6 +7,8 @@ use crate::config::{CHUNK_BYTES, INLINE_BYTES};
 use crate::fault::{Checked, Fault};
 use crate::storage::{Id, Indexed, Linked, Slab, Storage};
 
+// A tag of a whole word keeps every variant aligned, and is quicker to move than a byte.
+#[cfg_attr(not(target_os = "none"), repr(usize))]
 pub(super) enum Payload<B> {
     None,
     Buffer(B),

@@ -57,6 +57,11 @@ impl Standing {
     }
 
     #[inline]
+    pub(super) fn any_closed(receipt: Receipt) -> bool {
+        Lane::BOTH.iter().any(|&lane| !Self::read(receipt, lane).is_open())
+    }
+
+    #[inline]
     pub(super) fn is_open(self) -> bool {
         self.verdict == Verdict::ACCEPTED
     }

@@ -71,9 +71,21 @@ impl<S: Storage> Sources<'_, S> {
         Ok(Some(end as usize))
     }
 
-    /// Anything but a whole message.
     #[inline(never)]
     fn write_other_piece(
+        &mut self,
+        id: OpId,
+        op: &mut Op<S>,
+        start: u64,
+        end: u64,
+        room: &mut &mut [u8],
+    ) -> Checked<Option<usize>> {
+        self.write_any_piece(id, op, start, end, room)
+    }
+
+    /// The same for anything but a whole message.
+    #[inline(always)]
+    pub(super) fn write_any_piece(
         &mut self,
         id: OpId,
         op: &mut Op<S>,

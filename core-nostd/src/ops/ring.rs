@@ -1,24 +1,26 @@
 //! A circular, doubly linked list of operations, which costs its owner four bytes.
 
-use super::op::{Neighbours, Op, OpId};
+use zerocopy::FromZeros;
+
+use super::op::{Neighbours, Op, OpId, Ops};
 use crate::fault::{Checked, Fault};
-use crate::storage::{Indexed, Storage};
+use crate::storage::{Head, Indexed, Storage};
 
 /// With `BY_ARRIVAL` it is threaded through a slot's second pair of links.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, FromZeros)]
 pub(crate) struct Ring<const BY_ARRIVAL: bool = false> {
-    head: Option<OpId>,
+    head: Head<Ops>,
 }
 
 impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
     #[inline]
     pub(super) fn head(&self) -> Option<OpId> {
-        self.head
+        self.head.get()
     }
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.head.is_none()
+        self.head().is_none()
     }
 
     #[inline]
@@ -30,7 +32,8 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
     /// Adds `id` at the back.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn push<S: Storage>(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
-        let first = *self.head.get_or_insert(id);
+        let first = self.head().unwrap_or(id);
+        self.head.set(Some(first));
         let last =
             Self::links(slots, first)?.previous.replace(id).filter(|_| first != id).unwrap_or(id);
         Self::links(slots, last)?.next = Some(id);
@@ -46,8 +49,8 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
         };
         Self::links(slots, previous)?.next = Some(next);
         Self::links(slots, next)?.previous = Some(previous);
-        if self.head == Some(id) {
-            self.head = (next != id).then_some(next);
+        if self.head() == Some(id) {
+            self.head.set((next != id).then_some(next));
         }
         Ok(())
     }
@@ -59,9 +62,9 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
         slots: &mut [Op<S>],
         last: OpId,
     ) -> Checked {
-        let first = self.head.ok_or(Fault::Broken)?;
-        self.head = Self::links(slots, last)?.next.filter(|&next| next != first);
-        if let Some(head) = self.head {
+        let first = self.head().ok_or(Fault::Broken)?;
+        self.head.set(Self::links(slots, last)?.next.filter(|&next| next != first));
+        if let Some(head) = self.head() {
             let tail = Self::links(slots, first)?.previous.ok_or(Fault::Broken)?;
             Self::links(slots, head)?.previous = Some(tail);
             Self::links(slots, tail)?.next = Some(head);
@@ -75,8 +78,10 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
         slots: &mut [Op<S>],
         earlier: &mut Self,
     ) -> Checked {
-        let Some(first) = earlier.head.take() else { return Ok(()) };
-        let Some(middle) = self.head.replace(first) else { return Ok(()) };
+        let Some(first) = earlier.head() else { return Ok(()) };
+        let Some(middle) = core::mem::replace(self, core::mem::take(earlier)).head() else {
+            return Ok(());
+        };
         let last = Self::links(slots, middle)?.previous.ok_or(Fault::Broken)?;
         let before_middle =
             Self::links(slots, first)?.previous.replace(last).ok_or(Fault::Broken)?;
@@ -93,14 +98,14 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
         slots: &[Op<S>],
         wanted: impl Fn(&Op<S>) -> bool,
     ) -> Checked<Option<(OpId, u64)>> {
-        let mut cursor = self.head;
+        let mut cursor = self.head();
         while let Some(id) = cursor {
             let op = slots.at(id)?;
             if wanted(op) {
                 return Ok(Some((id, op.order)));
             }
             let next = if BY_ARRIVAL { op.arrival.next } else { op.links.next };
-            cursor = next.filter(|_| next != self.head);
+            cursor = next.filter(|_| next != self.head());
         }
         Ok(None)
     }

@@ -8,7 +8,7 @@ use crate::capabilities::LAYOUTS;
 use crate::element::{ByteOrder, Description, Layout};
 use crate::fault::Checked;
 use crate::secret::Secret;
-use crate::storage::{Buckets, Id, Indexed, Linked, Slab, Storage};
+use crate::storage::{Buckets, Head, Id, Indexed, Linked, Slab, Storage};
 use crate::{Buffer, Error, Pool, Refused, RemoteCounts};
 
 /// How a window may be used. By default, added peers may read and write its bytes.
@@ -138,17 +138,20 @@ impl<B> Linked<WindowKind, 1> for Window<B> {
 
 pub(crate) struct Windows<S: Storage> {
     slots: Slab<S, WindowKind, Window<S::Buffer>>,
-    keys: Buckets<S, Option<WindowId>>,
+    keys: Buckets<S, Head<WindowKind>>,
+    /// The open window that was last accessed, which is usually the next.
+    last: Option<WindowId>,
     secret: Secret,
 }
 
 impl<S: Storage> Windows<S> {
     pub(super) fn new(
         slots: S::Table<Window<S::Buffer>>,
-        keys: S::Table<Option<WindowId>>,
+        keys: S::Table<Head<WindowKind>>,
         mut secret: Secret,
     ) -> Self {
-        Self { slots: Slab::new(slots), keys: Buckets::new(keys, secret.draw()), secret }
+        let keys = Buckets::new(keys, secret.draw());
+        Self { slots: Slab::new(slots), keys, last: None, secret }
     }
 
     pub(super) fn vacant(&self) -> usize {
@@ -157,7 +160,7 @@ impl<S: Storage> Windows<S> {
 
     #[inline]
     fn find(&self, key: Key) -> Option<WindowId> {
-        let mut cursor = self.keys.head(key.0);
+        let mut cursor = self.keys.head(key.0).get();
         while let Some(window) = self.slots.get(cursor?.index()).filter(|window| window.key != key)
         {
             cursor = window.next_in_bucket;
@@ -172,8 +175,12 @@ impl<S: Storage> Windows<S> {
 
     #[inline]
     pub(crate) fn get_mut(&mut self, key: Key) -> Option<&mut Window<S::Buffer>> {
-        let id = self.find(key)?;
-        self.slots.get_mut(id.index())
+        let is_wanted =
+            |id: WindowId| self.slots.get(id.index()).is_some_and(|last| last.key == key);
+        if !self.last.is_some_and(is_wanted) {
+            self.last = self.find(key);
+        }
+        self.slots.get_mut(self.last?.index())
     }
 
     /// The window for which a service was accepted, unless it has been closed since.
@@ -192,6 +199,7 @@ impl<S: Storage> Windows<S> {
     pub(crate) fn close(&mut self, key: Key) -> Result<S::Buffer, Error> {
         let id = self.find(key).ok_or(Error::NoSuchWindow(key))?;
         self.keys.unchain(&mut self.slots, key.0, id)?;
+        self.last = None;
         let memory = self.slots.at_mut(id)?.memory.take();
         self.slots.release(id)?;
         memory.ok_or(Error::Internal)

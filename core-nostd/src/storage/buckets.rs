@@ -1,6 +1,6 @@
 //! The heads of hash chains.
 
-use super::{Id, Indexed, Linked, Storage, Table};
+use super::{Head, Id, Indexed, Linked, Storage, Table};
 use crate::fault::{Checked, Fault};
 
 pub(crate) struct Buckets<S: Storage, H: 'static> {
@@ -41,7 +41,7 @@ impl<S: Storage, H: Copy + Default> Buckets<S, H> {
     }
 }
 
-impl<S: Storage, K: PartialEq> Buckets<S, Option<Id<K>>> {
+impl<S: Storage, K: PartialEq> Buckets<S, Head<K>> {
     /// Adds `id` to a chain that is threaded through link 1 of `slots`.
     pub(crate) fn chain<T: Linked<K, 1>>(
         &mut self,
@@ -49,7 +49,9 @@ impl<S: Storage, K: PartialEq> Buckets<S, Option<Id<K>>> {
         hash: u64,
         id: Id<K>,
     ) -> Checked {
-        *slots.at_mut(id)?.link() = self.head_mut(hash)?.replace(id);
+        let head = self.head_mut(hash)?;
+        *slots.at_mut(id)?.link() = head.get();
+        head.set(Some(id));
         Ok(())
     }
 
@@ -60,7 +62,13 @@ impl<S: Storage, K: PartialEq> Buckets<S, Option<Id<K>>> {
         id: Id<K>,
     ) -> Checked {
         let after = slots.at_mut(id)?.link().take();
-        let mut link = self.head_mut(hash)?;
+        let head = self.head_mut(hash)?;
+        let first = head.get().ok_or(Fault::Broken)?;
+        if first == id {
+            head.set(after);
+            return Ok(());
+        }
+        let mut link = slots.at_mut(first)?.link();
         loop {
             let here = link.ok_or(Fault::Broken)?;
             if here == id {

@@ -3,6 +3,8 @@
 use core::marker::PhantomData;
 use core::num::NonZeroU32;
 
+use zerocopy::FromZeros;
+
 use crate::fault::{Checked, Fault};
 
 /// The index of a slot in the tables of kind `K`. It is held plus one, so `Option<Id>` is 4 bytes.
@@ -38,6 +40,38 @@ impl<K> Id<K> {
     #[inline]
     pub(crate) fn from_wire(number: u32) -> Self {
         Self::new(number as usize)
+    }
+}
+
+/// Where a list starts, if it has any slots. Zeros are an empty one, so a table of these can come
+/// from the system untouched.
+#[derive(Debug, FromZeros)]
+pub(crate) struct Head<K>(Option<NonZeroU32>, PhantomData<K>);
+
+impl<K> Clone for Head<K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K> Copy for Head<K> {}
+
+impl<K> Head<K> {
+    #[inline]
+    pub(crate) fn get(self) -> Option<Id<K>> {
+        self.0.map(|number| Id(number, PhantomData))
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, first: Option<Id<K>>) {
+        self.0 = first.map(|id| id.0);
+    }
+}
+
+impl<K> Default for Head<K> {
+    #[inline]
+    fn default() -> Self {
+        Self(None, PhantomData)
     }
 }
 

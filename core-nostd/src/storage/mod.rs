@@ -8,8 +8,10 @@ mod slab;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 
+use zerocopy::FromZeros;
+
 pub(crate) use buckets::Buckets;
-pub(crate) use id::{Id, Indexed, PeerIndex, Peers};
+pub(crate) use id::{Head, Id, Indexed, PeerIndex, Peers};
 pub(crate) use queue::Queue;
 pub(crate) use slab::{FreeList, Linked, Slab};
 
@@ -38,6 +40,12 @@ pub trait Storage: 'static {
 pub trait Allocate: Storage {
     /// An empty table with room for `capacity` slots, or none if there is no memory for it.
     fn table<T: 'static>(capacity: usize) -> Option<Self::Table<T>>;
+
+    /// The same for slots that start as zeros. Storage that has zeroed memory for nothing can return
+    /// the table full, which spares filling it.
+    fn zeroed_table<T: FromZeros + 'static>(capacity: usize) -> Option<Self::Table<T>> {
+        Self::table(capacity)
+    }
 }
 
 /// Storage in statics, with buffers of type `B`. See [`static_tables!`](crate::static_tables).

@@ -33,7 +33,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
 
     #[inline]
     pub(crate) fn find(&self, address: &Address) -> Option<PeerIndex> {
-        let mut cursor = self.addresses.head(self.hash(address));
+        let mut cursor = self.addresses.head(self.hash(address)).get();
         while let Some(peer) = cursor {
             let connection = self.connections.get(peer.index())?;
             if connection.path.address == *address {

@@ -134,7 +134,12 @@ impl<S: Storage> Keyring<S> {
     /// Seals the connection's next datagram in place. Its last bytes are room for the tag.
     #[inline]
     pub(super) fn seal(&mut self, peer: PeerIndex, datagram: &mut [u8]) -> Checked {
-        let Some(key) = &self.key else { return Ok(()) };
+        if self.is_keyed() { self.seal_keyed(peer, datagram) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn seal_keyed(&mut self, peer: PeerIndex, datagram: &mut [u8]) -> Checked {
+        let key = self.key.as_ref().ok_or(Fault::Broken)?;
         let Keys { ours, theirs, ciphers: Some(ciphers) } = self.peers.at_mut(peer)? else {
             return Err(Fault::Broken);
         };

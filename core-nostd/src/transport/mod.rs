@@ -35,7 +35,7 @@ use self::timers::Timers;
 use crate::fault::{Checked, Fault};
 use crate::link::{Link, MAX_DATAGRAM, MIN_DATAGRAM, Path};
 use crate::secret::Secret;
-use crate::storage::{Buckets, Indexed, PeerIndex, Peers, Queue, Slab, Storage};
+use crate::storage::{Buckets, Head, Indexed, PeerIndex, Peers, Queue, Slab, Storage};
 use crate::time::nanos;
 use crate::wire::datagram::{Greeting, HEADER_LEN};
 use crate::{Config, Failure, Instant, Traffic};
@@ -46,7 +46,7 @@ const BLOCKED_NANOS: u64 = 50_000;
 /// The transport's share of an endpoint's tables.
 pub(crate) struct TransportTables<S: Storage, M: 'static> {
     pub(crate) connections: S::Table<Connection>,
-    pub(crate) addresses: S::Table<Option<PeerIndex>>,
+    pub(crate) addresses: S::Table<Head<Peers>>,
     pub(crate) timers: S::Table<TimerSlot>,
     pub(crate) packets: S::Table<Packet<M>>,
     pub(crate) reorder: S::Table<u8>,
@@ -67,7 +67,9 @@ pub(crate) struct Transport<S: Storage, R: Records> {
     before: Instant,
     bursts: BurstTime,
 
-    addresses: Buckets<S, Option<PeerIndex>>,
+    addresses: Buckets<S, Head<Peers>>,
+    /// Datagrams come in runs from one peer, so this spares most of them the look-up.
+    last_sender: Option<PeerIndex>,
     /// No slot below this is vacant.
     lowest_vacant: usize,
     /// Where the searches for a slot to reclaim, and for a notice, go on.
@@ -117,6 +119,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             bursts: BurstTime::default(),
             connections: tables.connections,
             addresses: Buckets::new(tables.addresses, secret.draw()),
+            last_sender: None,
             lowest_vacant: 0,
             sweep: 0,
             notice_cursor: 0,

@@ -59,7 +59,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Adds the header to `body_len` bytes of body and seals them. Returns the length to commit.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn finish<S: Storage>(
         self,
         header: Header,
@@ -124,15 +124,14 @@ impl Session {
 
     /// Notes in `packet` that `packed` is on its way, and returns the header for it.
     #[inline]
-    pub(super) fn launch<M: Copy>(
+    pub(super) fn launch<M, T>(
         &mut self,
         packet: &mut Packet<M>,
-        packed: &Packed<M>,
+        packed: &Packed<T>,
         receipt: Receipt,
         now: Instant,
     ) -> Header {
-        (packet.manifest, packet.span) = (packed.manifest, packed.span);
-        (packet.number, packet.sent_at) = (self.next_number, now);
+        (packet.span, packet.number, packet.sent_at) = (packed.span, self.next_number, now);
         self.set_fate(packet, Fate::InFlight);
         // Asking at half the window keeps it open while the answer travels.
         let window = self.congestion.window();

@@ -38,7 +38,15 @@ impl<S: Storage, R: Records> Transport<S, R> {
     /// The connection that a datagram is for, if it is made.
     #[inline]
     fn addressee(&mut self, path: &Path, tag: u32) -> Option<PeerIndex> {
-        let peer = self.find(&path.address);
+        let is_sender = |peer: PeerIndex| {
+            self.connections
+                .get(peer.index())
+                .is_some_and(|last| last.state == State::Open && last.path.address == path.address)
+        };
+        if !self.last_sender.is_some_and(is_sender) {
+            self.last_sender = self.find(&path.address);
+        }
+        let peer = self.last_sender;
         let connection = peer.and_then(|peer| self.connections.get(peer.index()));
         match connection.map(|c| (c.state, c.receiving_tag() == tag)) {
             Some((State::Open | State::Closing, true)) => return peer,

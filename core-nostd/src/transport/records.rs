@@ -7,14 +7,15 @@ use crate::wire::datagram::Receipt;
 
 /// What one call wrote into a datagram.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Packed<M> {
-    pub(crate) manifest: M,
+pub(crate) struct Packed<T> {
     pub(crate) len: usize,
     /// How much of the stream the records cover; 0 if there are none. Cutting the same records
     /// into several datagrams must give spans that add up to the same.
     pub(crate) span: u16,
     /// Something is waiting for the acknowledgement.
     pub(crate) prompt: bool,
+    /// The transfer that the datagram broke off.
+    pub(crate) unfinished: Option<T>,
 }
 
 /// The source and sink of records. Each peer's arrive exactly once and in order, or its
@@ -23,21 +24,32 @@ pub(crate) trait Records {
     /// Enough to write a datagram's records again. The transport keeps it in place of a copy.
     type Manifest: Copy + Default + 'static;
 
+    /// Names something that takes many datagrams.
+    type Transfer: Copy;
+
     /// A peer for which there is newly something to send.
     fn next_woken(&mut self) -> Checked<Option<PeerIndex>>;
 
     /// False only if `pack` would write nothing.
     fn has_output(&self, peer: PeerIndex) -> bool;
 
-    /// Writes as many new records as fit.
-    fn pack(&mut self, peer: PeerIndex, room: &mut [u8]) -> Checked<Packed<Self::Manifest>>;
+    /// Writes as many new records as fit, and notes them in the empty `manifest`. `unfinished` is from
+    /// the last call, if that was for the same peer and nothing has happened since.
+    fn pack(
+        &mut self,
+        peer: PeerIndex,
+        unfinished: Option<Self::Transfer>,
+        manifest: &mut Self::Manifest,
+        room: &mut [u8],
+    ) -> Checked<Packed<Self::Transfer>>;
 
-    /// Writes as much of `rest` again as fits, and leaves in it what did not.
+    /// Writes as much of `rest` again as fits, and moves that from it to the empty `manifest`.
     fn repack(
         &mut self,
         rest: &mut Self::Manifest,
+        manifest: &mut Self::Manifest,
         room: &mut [u8],
-    ) -> Checked<Packed<Self::Manifest>>;
+    ) -> Checked<Packed<Self::Transfer>>;
 
     /// The peer has consumed these records, and all before them.
     fn delivered(&mut self, peer: PeerIndex, manifest: Self::Manifest, receipt: Receipt)

@@ -222,7 +222,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
     fn send_new(&mut self, link: &mut impl Link, peer: PeerIndex) -> Result<(), Stop> {
         let connection = self.connections.at_mut(peer)?;
         let session = &mut connection.session;
-        let mut turn_bytes = 0;
+        let (mut turn_bytes, mut unfinished) = (0, None);
         while session.in_flight < session.congestion.window()
             && session.unconsumed < session.congestion.reach()
             && self.records.has_output(peer)
@@ -241,10 +241,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 return Err(Stop::TurnOver);
             }
             let mut draft = Draft::reserve(link, &mut connection.path, len, &self.keyring)?;
-            let packed = self.records.pack(peer, draft.body()?)?;
-            if packed.span == 0 {
-                break;
-            }
+            let (body, receipt) = (draft.body()?, self.records.receipt(peer)?);
             let (id, packet) = self.packets.take()?;
             *packet = Packet {
                 position: session.send_position,
@@ -252,7 +249,12 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 first_sent_at: self.now,
                 ..Packet::default()
             };
-            let header = session.launch(packet, &packed, self.records.receipt(peer)?, self.now);
+            let packed = match self.records.pack(peer, unfinished, &mut packet.manifest, body) {
+                Ok(packed) if packed.span > 0 => packed,
+                nothing => return Ok(self.packets.release(id).and(nothing.map(drop))?),
+            };
+            unfinished = packed.unfinished;
+            let header = session.launch(packet, &packed, receipt, self.now);
             packet.len = draft.finish(header, packed.len, &mut self.keyring, peer)? as u16;
             session.send_position = packet.end();
             commit(link, &mut self.meter, peer, packet.len.into());
@@ -307,8 +309,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let mut draft = Draft::reserve(link, &mut connection.path, len, &self.keyring)?;
         let packet = self.packets.at_mut(id)?;
         packet.resent = true;
-        let mut rest = Packet { fate: Fate::Settled, ..*packet };
-        let packed = self.records.repack(&mut rest.manifest, draft.body()?)?;
+        let manifest = core::mem::take(&mut packet.manifest);
+        let mut rest = Packet { fate: Fate::Settled, manifest, ..*packet };
+        let packed =
+            self.records.repack(&mut rest.manifest, &mut packet.manifest, draft.body()?)?;
         ensure((1..=rest.span).contains(&packed.span))?;
         let header = session.launch(packet, &packed, self.records.receipt(peer)?, self.now);
         packet.len = draft.finish(header, packed.len, &mut self.keyring, peer)? as u16;

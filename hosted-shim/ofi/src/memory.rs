@@ -3,7 +3,7 @@
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use muslin_core::{MAX_PARTS, ReadOnly};
+use muslin_core::{MAX_PARTS, ReadOnly, prefetch_after};
 use muslin_hosted::{Buffer, SharedMemory, Vector};
 
 use crate::abi::{Array, Ioc, Iovec};
@@ -72,6 +72,7 @@ impl Buffer for Span {
     #[inline]
     fn write(&mut self, offset: usize, bytes: &[u8]) {
         let Some(room) = self.len.checked_sub(offset) else { return };
+        prefetch_after(self.start.wrapping_add(offset), bytes.len(), room);
         // SAFETY: these bytes are within the span, so valid by `new`, and C leaves them alone until
         // they are reported. It may be reading others: earlier messages in a multi-receive buffer.
         unsafe { slice::from_raw_parts_mut(self.start.add(offset), room.min(bytes.len())) }

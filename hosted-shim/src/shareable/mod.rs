@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use muslin_core::Buffer;
+use muslin_core::{Buffer, prefetch_after};
 
 use self::mapping::Mapping;
 pub(crate) use self::mapping::{Locator, Neighbourhood};
@@ -206,6 +206,7 @@ macro_rules! buffers {
             fn read(&self, offset: usize, out: &mut [u8]) {
                 if let Some(room) = self.len.checked_sub(offset) {
                     let len = room.min(out.len());
+                    prefetch_after(self.as_ptr().wrapping_add(offset), len, room);
                     self.copy_out(offset, &mut out[..len]);
                 }
             }
@@ -213,6 +214,7 @@ macro_rules! buffers {
             #[inline]
             fn write(&mut self, offset: usize, bytes: &[u8]) {
                 if let Some(room) = self.len.checked_sub(offset) {
+                    prefetch_after(self.as_ptr().wrapping_add(offset), bytes.len(), room);
                     self.copy_in(offset, &bytes[..room.min(bytes.len())]);
                 }
             }
