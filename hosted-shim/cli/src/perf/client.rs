@@ -74,7 +74,8 @@ impl Client {
     }
 
     fn run(&self, plan: Plan, mut flow: Flow, length: Length) -> Result<Measurement> {
-        let mut count = 1;
+        // Large buffers come in twos, and the first use of each is mostly page faults.
+        let mut count = 2;
         let operations = loop {
             let (elapsed, _) = self.round(plan, &mut flow, count)?;
             match length {
