@@ -124,6 +124,11 @@ impl Atomic {
         count.saturating_mul(self.scalar.size())
     }
 
+    /// The operand of a fetch. `FI_ATOMIC_READ` has none, and what it passes is not looked at.
+    fn operand<P>(self, lend: impl FnOnce() -> Result<P>) -> Result<Option<P>> {
+        (self.op != AtomicOp::Read).then(lend).transpose()
+    }
+
     /// The place that a message names, if it has room for `len` bytes.
     fn remote(self, msg: &AtomicMsg, len: usize) -> Result<Remote> {
         // SAFETY: the count is the one that came with it.
@@ -251,7 +256,7 @@ entries! {
     ) {
         let (atomic, remote) = (Form::Fetch.of(datatype, op)?, Remote { peer, offset, key });
         let len = atomic.bytes(count);
-        let operand = if op == FI_ATOMIC_READ { None } else { Some(lent!(start, len)) };
+        let operand = atomic.operand(|| Ok(lent!(start, len)))?;
         ep.fetch(
             atomic,
             operand.as_slice(),
@@ -277,7 +282,7 @@ entries! {
         context: Context,
     ) {
         let (atomic, remote) = (Form::Fetch.of(datatype, op)?, Remote { peer, offset, key });
-        let operand = if op == FI_ATOMIC_READ { None } else { Some(elements!(atomic, ioc, count)) };
+        let operand = atomic.operand(|| Ok(elements!(atomic, ioc, count)))?;
         let result = elements!(atomic, results, result_count);
         ep.fetch(atomic, operand.as_slice(), result, remote, ep.usual(Transmit, context))
     }
@@ -292,9 +297,7 @@ entries! {
     ) {
         let msg = required(msg)?;
         let atomic = Form::Fetch.of(msg.datatype, msg.op)?;
-        let has_operand = msg.op != FI_ATOMIC_READ;
-        let operand =
-            if has_operand { Some(elements!(atomic, msg.msg_iov, msg.iov_count)) } else { None };
+        let operand = atomic.operand(|| Ok(elements!(atomic, msg.msg_iov, msg.iov_count)))?;
         let result = elements!(atomic, results, result_count);
         let manner = ep.flagged(flags, msg.context, msg.data)?;
         ep.fetch(atomic, operand.as_slice(), result, atomic.remote(msg, result.total())?, manner)
