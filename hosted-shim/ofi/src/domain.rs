@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::abi::*;
+use crate::atomic::query_atomic;
 use crate::boundary::{Handle, Header, Object, Out, close, entries, required};
-use crate::endpoint::atomics::query_atomic;
 use crate::eq::Eq;
 use crate::error::{Errno, Result, ensure, known_flags};
 use crate::extension::ops_open;

@@ -4,6 +4,7 @@
 //! has a module here. An enabled endpoint is a `port`, which the other objects share.
 
 mod abi;
+mod atomic;
 mod av;
 mod boundary;
 mod counter;

@@ -1,6 +1,6 @@
 //! An endpoint's life: opened, bound, named, enabled and closed.
 
-pub mod atomics;
+mod atomics;
 mod messages;
 mod options;
 mod post;

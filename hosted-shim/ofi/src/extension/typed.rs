@@ -8,10 +8,10 @@ use muslin_hosted::element::{ByteOrder, Conversion, Description, Field, Layout, 
 use muslin_hosted::{Access, Buffer, Options};
 
 use crate::abi::*;
+use crate::atomic::{Form, fetching, scalar_of};
 use crate::boundary::{Alleged, Handle, Header, Object, Out, close, entries, required};
 use crate::domain::Domain;
 use crate::endpoint::Endpoint;
-use crate::endpoint::atomics::{Form, fetching, scalar_of};
 use crate::endpoint::rma::Remote;
 use crate::error::{Errno, Result, invalid};
 use crate::memory::{Span, lent};

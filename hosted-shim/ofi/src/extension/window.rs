@@ -10,9 +10,9 @@ use muslin_hosted::group::{self, Group, Member, Placement};
 use muslin_hosted::{Access, SharedMemory, WindowOptions};
 
 use crate::abi::*;
+use crate::atomic::{Form, fetching, scalar_of};
 use crate::boundary::{Alleged, Handle, Header, Object, Out, close, entries, required};
 use crate::endpoint::Endpoint;
-use crate::endpoint::atomics::{Form, fetching, scalar_of};
 use crate::error::{Errno, Result, known_flags};
 use crate::memory::{Memory, Span, lent};
 use crate::port::Port;
