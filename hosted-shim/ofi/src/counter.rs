@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use muslin_hosted::{Count, Key};
 
 use crate::abi::*;
+use crate::bell::Bell;
 use crate::boundary::{Handle, Header, Object, Out, close, contain, entries, held, required};
 use crate::domain::Domain;
 use crate::error::{Errno, Result, ensure, known_flags};
-use crate::port::{Bell, Locked, Port, Topic, relax};
+use crate::port::{Locked, Port, Topic, relax};
 use crate::wait::{Waitable, control};
 
 static FID_OPS: FidOps = table!(FidOps { close: close::<Counter>, control: control::<Counter> });

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 
 use crate::abi::*;
+use crate::bell::Bell;
 use crate::boundary::{
     Handle, Header, Object, Out, close, contain, copy_out, copy_text, entries, held, required,
 };
 use crate::domain::Domain;
 use crate::error::{Errno, Result, ensure, known_flags};
-use crate::port::{Bell, Entry, Locked, Port, Problem, Side, Topic, relax};
+use crate::port::{Entry, Locked, Port, Problem, Side, Topic, relax};
 use crate::sockaddr;
 use crate::wait::{Waitable, control};
 

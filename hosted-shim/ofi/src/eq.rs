@@ -6,12 +6,13 @@ use std::ffi::{c_char, c_int};
 use std::sync::{Arc, Mutex};
 
 use crate::abi::*;
+use crate::bell::Bell;
 use crate::boundary::{
     Handle, Header, Object, Out, close, copy_out, copy_text, entries, held, required,
 };
 use crate::error::{Errno, Result, ensure, known_flags};
 use crate::fabric::Fabric;
-use crate::port::{Bell, Port, Topic};
+use crate::port::{Port, Topic};
 use crate::wait::{Waitable, control};
 
 static FID_OPS: FidOps = table!(FidOps { close: close::<Eq>, control: control::<Eq> });

@@ -6,6 +6,7 @@
 mod abi;
 mod atomic;
 mod av;
+mod bell;
 mod boundary;
 mod counter;
 mod cq;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::abi::{FI_GETWAIT, FI_GETWAITOBJ, FI_WAIT_FD, FI_WAIT_UNSPEC};
+use crate::bell::Bell;
 use crate::boundary::{Handle, entries};
 use crate::error::{Errno, Result, ensure};
-use crate::port::{Bell, Port, Topic};
+use crate::port::{Port, Topic};
 
 /// How long a wait on several endpoints polls them itself before it leaves that to their sentries.
 const SPIN: Duration = Duration::from_micros(200);

@@ -19,7 +19,7 @@ use muslin_hosted::{
 
 pub use self::entries::{Entries, Entry, Problem, Side};
 use self::sentry::Sentry;
-pub use self::sentry::{Bell, Topic};
+pub use self::sentry::Topic;
 use crate::abi::{Context, FI_ADDR_NOTAVAIL};
 use crate::error::{Errno, Result};
 use crate::host;
