@@ -2,6 +2,7 @@
 
 use crate::TARGET;
 use anyhow::{Context, Result, anyhow, ensure};
+use muslin_rig::checkout;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -78,10 +79,6 @@ pub(crate) fn output(tool: &mut Command) -> Result<String> {
 /// Where cargo leaves a program.
 pub(crate) fn built(target: &str, profile: &str, program: &str) -> PathBuf {
     products().join("build").join(target).join(profile).join(program)
-}
-
-fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in tests/")
 }
 
 fn products() -> PathBuf {
