@@ -20,6 +20,7 @@
 
 mod bridge;
 mod checkout;
+mod cores;
 mod interface;
 mod namespace;
 mod pair;
@@ -29,11 +30,12 @@ mod wait;
 
 pub use bridge::Bridge;
 pub use checkout::checkout;
+pub use cores::{allowed_cores, pin};
 pub use interface::Interface;
 pub use namespace::Namespace;
 pub use pair::Pair;
 pub use privilege::{Privilege, privileged};
-pub use process::{Output, Process, allowed_cores, pin};
+pub use process::{Output, Process};
 pub use wait::wait_until;
 
 /// The Debian packages of the tools that the rig runs.

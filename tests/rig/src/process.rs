@@ -6,7 +6,6 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, Signal};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
@@ -15,20 +14,6 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 use std::{fmt, io, thread};
-
-/// The cores that this thread may run on.
-pub fn allowed_cores() -> Result<Vec<usize>> {
-    let allowed = sched_getaffinity(None)?;
-    Ok((0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect())
-}
-
-/// Confines the process that `command` starts to one of the [`allowed_cores`].
-pub fn pin(command: &mut Command, core: usize) {
-    let mut cores = CpuSet::new();
-    cores.set(core);
-    // SAFETY: between fork and exec the hook makes one system call and does not allocate.
-    unsafe { command.pre_exec(move || Ok(sched_setaffinity(None, &cores)?)) };
-}
 
 /// How a process ended and what it wrote.
 #[derive(Clone, Debug)]
