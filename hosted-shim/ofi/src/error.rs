@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int};
 use std::io;
 
-use muslin_hosted::{Error, Failure, Pool, group};
+use muslin_hosted::{Error, Failure, Pool, RemoteWindowError, group};
 
 use crate::{abi, host};
 
@@ -115,6 +115,19 @@ impl From<Failure> for Errno {
             _ if failure.is_disconnection() => libc::ECONNRESET,
             _ => abi::FI_EOTHER,
         })
+    }
+}
+
+impl From<RemoteWindowError> for Errno {
+    #[cold]
+    fn from(error: RemoteWindowError) -> Self {
+        match error {
+            RemoteWindowError::Refused(error) => error.into(),
+            RemoteWindowError::Failed(failure) => Self::from(failure).because(failure),
+            // Its own text names a remedy in Rust.
+            RemoteWindowError::NoLayout => invalid("the peer's window has no layout"),
+            error => invalid(error),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 /* Accesses that the target refuses, and when an access counts as done. */
 #include "support.h"
 
-enum { OPEN = 1, CLOSED, UNKNOWN, READ_ONLY, WRITE_ONLY };
+enum { OPEN = 1, CLOSED, UNKNOWN, READ_ONLY, WRITE_ONLY, TYPED };
 enum access { WRITE, READ, ADD, ACCESSES };
 enum { SIZE = 64, POSTED = 5 };
 
@@ -37,6 +37,27 @@ TEST(a_bad_target_gives_an_error_entry_and_is_left_untouched) {
     CHECK(is_zero(memory, 3 * SIZE) && stays_quiet(&b));
     for (enum access access = 0; access < ACCESSES; access++) OK(outcome(access, SIZE - 8, OPEN));
     EQUAL(window[SIZE - 1], 2);
+}
+
+TEST(a_view_that_cannot_be_opened_says_why_and_leaves_no_entry) {
+    OPEN_PAIR();
+    struct fi_muslin_ops_typed *typed;
+    OK(fi_open_ops(&a.domain->fid, FI_MUSLIN_TYPED_OPS, 0, (void **)&typed, NULL));
+    struct fi_muslin_field word = {FI_UINT64, 0, 1}, real = {FI_DOUBLE, 0, 1};
+    struct fi_muslin_layout words = {&word, 1, 8, FI_MUSLIN_NATIVE};
+    struct fi_muslin_layout floats = {&real, 1, 8, FI_MUSLIN_NATIVE};
+    struct fid_mr *region;
+    struct fid_muslin_view *view;
+    unsigned char *memory = zeroed(SIZE);
+    expose(&b, memory, SIZE, OPEN);
+    OK(typed->mr_reg(b.domain, memory, SIZE, FI_REMOTE_READ, TYPED, &words, 0, &region, NULL));
+#define VIEW(at, key, local) typed->view_open(a.ep, at, key, local, FI_MUSLIN_REFUSE, &view, NULL)
+    EQUAL(VIEW(a.peer + 1, TYPED, &words), -FI_EINVAL);
+    EQUAL(VIEW(a.peer, UNKNOWN, &words), -FI_EKEYREJECTED);
+    EQUAL(VIEW(a.peer, OPEN, &words), -FI_EINVAL);
+    EQUAL(VIEW(a.peer, TYPED, &floats), -FI_EINVAL);
+    OK(VIEW(a.peer, TYPED, &words));
+    CHECK(view->size == SIZE && view->unit == 8 && stays_quiet(&a));
 }
 
 TEST(a_delivery_complete_write_is_all_there_despite_loss) {

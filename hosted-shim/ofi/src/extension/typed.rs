@@ -2,10 +2,9 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::Duration;
 
 use muslin_hosted::element::{ByteOrder, Conversion, Description, Field, Layout, Narrowing};
-use muslin_hosted::{Access, Buffer, Options};
+use muslin_hosted::{Access, Key};
 
 use crate::abi::*;
 use crate::atomic::{Form, fetching, scalar_of};
@@ -16,7 +15,7 @@ use crate::endpoint::rma::Remote;
 use crate::error::{Errno, Result, invalid};
 use crate::memory::{Span, lent};
 use crate::mr::{Mr, Registration};
-use crate::port::{Port, Side};
+use crate::port::Side;
 
 static FID_OPS: FidOps = table!(FidOps { close: close::<View> });
 pub static OPS: TypedOps = table!(TypedOps { mr_reg, view_open, put, get, accumulate, fetch });
@@ -79,22 +78,6 @@ fn layout_of(layout: Option<&LayoutAttr>) -> Result<Layout> {
         .with_order(order))
 }
 
-/// Asks a peer about its window, out of sight of the application's queues.
-fn describe(port: &Port, window: Remote) -> Result<Description> {
-    let ticket = port.with(|port| {
-        let (target, reply) = (window.target(port.state)?, vec![0; Description::ENCODED_LEN]);
-        let posted = port.core.access(target, Access::Describe, reply, Options::new(0).apart());
-        posted.map_err(|refused| Errno::from(refused.error))
-    })?;
-    // The core gives up by itself on a peer that does not answer.
-    let answer = port.endpoint().wait_until(Duration::MAX, |core| core.take_completion(ticket));
-    let answer = answer.map_err(|_| Errno::TIMEDOUT)?;
-    answer.result.map_err(|failure| Errno::from(failure).because(failure))?;
-    let mut encoded = [0; Description::ENCODED_LEN];
-    answer.buffer.ok_or(Errno::OTHER)?.read(0, &mut encoded);
-    Description::parse(&encoded).map_err(invalid)
-}
-
 entries! {
     fn mr_reg(
         domain: Alleged<Domain>,
@@ -131,13 +114,15 @@ entries! {
             FI_MUSLIN_LOSSY => Narrowing::Lossy,
             _ => return Err(Errno::INVAL),
         };
-        let Description { size, unit, layout, .. } = describe(endpoint.port()?, window)?;
-        let remote = layout.ok_or_else(|| invalid("the peer's window has no layout"))?;
+        let port = endpoint.port()?;
+        let peer = port.with(|port| port.state.peer(peer))?;
+        let opened = port.endpoint().open_typed(peer, Key(key), local, narrowing)?;
+        let Description { size, unit, .. } = *opened.description();
         let view = View {
             header: ViewFid { fid: View::fid(context), size, unit }.into(),
             endpoint: endpoint.share(),
             window,
-            conversion: Arc::new(Conversion::new(local, remote, narrowing).map_err(invalid)?),
+            conversion: Arc::clone(opened.conversion()),
         };
         view.publish(out);
         Ok(())
