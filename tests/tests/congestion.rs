@@ -119,3 +119,29 @@ fn scattered_loss_is_not_taken_for_congestion() {
         assert!(share >= 0.9);
     }
 }
+
+#[test]
+fn a_sender_that_is_short_of_processor_does_not_take_its_own_delay_for_a_queue() {
+    let faults = Faults { loss: 0.05, delay: Duration::from_micros(5), ..Faults::default() };
+    let mut flows = Flows::new(1, 64 << 10, 64, 1024, faults);
+    flows.cluster.host_mut(1).nanos_per_datagram = 2500;
+    flows.run(Duration::from_millis(100));
+    let window = flows.cluster[1].peer(flows.targets[0].peer).unwrap().window;
+    assert!(window >= 32, "the window fell to {window} packets");
+}
+
+#[test]
+fn a_lone_lost_datagram_costs_one_timeout() {
+    let mut flows = Flows::new(1, 8, 1, 1024, Faults::default());
+    flows.run(Duration::from_millis(1));
+    let Flows { cluster, targets, .. } = &mut flows;
+    cluster.run_for(Duration::from_millis(10));
+    let before = *cluster[1].traffic();
+    let mut is_first = true;
+    cluster.network.drop_if(move |_| std::mem::take(&mut is_first));
+    cluster[1].write(targets[0], vec![1u8; 8], 1).unwrap();
+    assert_eq!(cluster.wait(1, 1).result, Ok(()));
+    let after = cluster[1].traffic();
+    assert_eq!(after.timeouts - before.timeouts, 1);
+    assert_eq!(after.datagrams_sent - before.datagrams_sent, 2);
+}

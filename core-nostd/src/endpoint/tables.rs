@@ -3,7 +3,9 @@
 use heapless::Vec;
 use zerocopy::FromZeros;
 
-use crate::ops::{Chunk, Manifest, Op, OperationTables, Peer, Ring, Window, WindowKind};
+use crate::ops::{
+    Chunk, EarlyLists, Manifest, Op, OperationTables, Peer, Ring, Window, WindowKind,
+};
 use crate::storage::{Allocate, Head, Peers, Static, StaticTable, Storage, Table};
 use crate::transport::{Connection, Keys, Packet, TimerSlot, TransportTables};
 use crate::{Buffer, Config, Error, Traffic};
@@ -118,7 +120,7 @@ pub struct StaticTables<
     slots: Vec<Op<Static<B>>, OPERATIONS>,
     peers: Vec<Peer, PEERS>,
     posted: Vec<Ring, RECEIVES>,
-    early: Vec<Ring, EARLY>,
+    early: Vec<EarlyLists, EARLY>,
     chunks: Vec<Chunk, CHUNKS>,
     windows: Vec<Window<B>, WINDOWS>,
     keys: Vec<Head<WindowKind>, WINDOWS>,

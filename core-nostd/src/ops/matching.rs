@@ -1,16 +1,25 @@
 //! Finding the first receive that fits a message, and the first early message that fits a receive.
 //!
-//! Both are hashed by tag, and receives by peer as well. Wildcard receives have a list of their
-//! own, and search early messages in the order of arrival.
+//! Both are hashed by tag, and by tag and peer. Wildcard receives have a list of their own, and
+//! search early messages in the order of arrival.
 
-use super::op::{Op, OpId};
-use super::ring::Ring;
+use zerocopy::FromZeros;
+
+use super::op::{LISTS_BY_SENDER, Op, OpId};
+use super::ring::{BY_ARRIVAL, BY_SENDER, Ring};
 use super::{PeerId, Selector};
 use crate::fault::{Checked, decrement};
-use crate::storage::{Buckets, Indexed, Storage};
+use crate::storage::{Buckets, Indexed, NEARBY, Storage};
 
 /// A message's sender and tag, and whether it is apart.
 type Sought = (PeerId, Option<u64>, bool);
+
+/// The early messages that have one hash.
+#[derive(Clone, Copy, Default, FromZeros)]
+pub(crate) struct EarlyLists {
+    by_tag: Ring,
+    by_sender: Ring<BY_SENDER>,
+}
 
 pub(super) struct Matcher<S: Storage> {
     hashed_bits: u64,
@@ -21,15 +30,19 @@ pub(super) struct Matcher<S: Storage> {
     /// Receives of untagged messages from anyone: the ring of multi-receive buffers, usually.
     untagged: Ring,
     wildcards: Ring,
-    early: Buckets<S, Ring>,
-    arrivals: Ring<true>,
+    early: Buckets<S, EarlyLists>,
+    arrivals: Ring<BY_ARRIVAL>,
     /// The last search and what it found, until a receive is removed. A multi-receive buffer is
     /// found again and again.
     last: Option<(Sought, OpId)>,
 }
 
 impl<S: Storage> Matcher<S> {
-    pub(super) fn new(posted: Buckets<S, Ring>, early: Buckets<S, Ring>, hashed_bits: u64) -> Self {
+    pub(super) fn new(
+        posted: Buckets<S, Ring>,
+        early: Buckets<S, EarlyLists>,
+        hashed_bits: u64,
+    ) -> Self {
         Self {
             hashed_bits,
             posted,
@@ -46,7 +59,9 @@ impl<S: Storage> Matcher<S> {
     #[inline]
     fn hash(&self, tag: Option<u64>, peer: Option<PeerId>) -> u64 {
         let tag = tag.map_or(u64::MAX, |tag| tag & self.hashed_bits);
-        self.posted.mix(peer.map_or(0, |peer| self.posted.mix(1, peer.index() as u64)), tag)
+        let peer = peer.map_or(0, |peer| self.posted.mix(1, peer.index() as u64));
+        // Programs count their tags up, so neighbours get neighbouring buckets, and share misses.
+        self.posted.mix(peer, tag / NEARBY) & !(NEARBY - 1) | (tag % NEARBY)
     }
 
     #[inline]
@@ -124,14 +139,20 @@ impl<S: Storage> Matcher<S> {
     }
 
     pub(super) fn add_early(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
-        let hash = self.hash(slots.at(id)?.tag(), None);
-        self.early.head_mut(hash)?.push(slots, id)?;
+        let (tag, sender) = slots.at(id).map(|op| (op.tag(), op.peer))?;
+        self.early.head_mut(self.hash(tag, None))?.by_tag.push(slots, id)?;
+        if LISTS_BY_SENDER {
+            self.early.head_mut(self.hash(tag, sender))?.by_sender.push(slots, id)?;
+        }
         self.arrivals.push(slots, id)
     }
 
     pub(super) fn remove_early(&mut self, slots: &mut [Op<S>], id: OpId) -> Checked {
-        let hash = self.hash(slots.at(id)?.tag(), None);
-        self.early.head_mut(hash)?.remove(slots, id)?;
+        let (tag, sender) = slots.at(id).map(|op| (op.tag(), op.peer))?;
+        self.early.head_mut(self.hash(tag, None))?.by_tag.remove(slots, id)?;
+        if LISTS_BY_SENDER {
+            self.early.head_mut(self.hash(tag, sender))?.by_sender.remove(slots, id)?;
+        }
         self.arrivals.remove(slots, id)
     }
 
@@ -144,8 +165,10 @@ impl<S: Storage> Matcher<S> {
         let wanted = |op: &Op<S>| selector.accepts(op.peer, op.tag(), op.is_apart());
         let found = if self.is_wildcard(selector) {
             self.arrivals.find(slots, wanted)
+        } else if LISTS_BY_SENDER && selector.peer.is_some() {
+            self.early.head(self.hash(selector.tag, selector.peer)).by_sender.find(slots, wanted)
         } else {
-            self.early.head(self.hash(selector.tag, None)).find(slots, wanted)
+            self.early.head(self.hash(selector.tag, None)).by_tag.find(slots, wanted)
         };
         Ok(found?.map(|(id, _)| id))
     }

@@ -26,6 +26,7 @@ mod unpack;
 mod window;
 
 pub use completion::{Completion, Kind};
+pub(crate) use matching::EarlyLists;
 pub(crate) use op::Op;
 pub(crate) use pack::Manifest;
 pub(crate) use payload::Chunk;
@@ -55,7 +56,7 @@ pub(crate) struct OperationTables<S: Storage> {
     pub(crate) slots: S::Table<Op<S>>,
     pub(crate) peers: S::Table<Peer>,
     pub(crate) posted: S::Table<Ring>,
-    pub(crate) early: S::Table<Ring>,
+    pub(crate) early: S::Table<EarlyLists>,
     pub(crate) chunks: S::Table<Chunk>,
     pub(crate) windows: S::Table<Window<S::Buffer>>,
     pub(crate) keys: S::Table<Head<WindowKind>>,

@@ -138,6 +138,9 @@ impl Shape {
     }
 }
 
+/// Firmware has few early messages to search, and would rather have the memory.
+pub(super) const LISTS_BY_SENDER: bool = cfg!(not(target_os = "none"));
+
 /// A place in a circular list.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Neighbours {
@@ -159,6 +162,8 @@ pub(crate) struct Op<S: Storage> {
     pub(super) links: Neighbours,
     /// An early message's place in the order of arrival.
     pub(super) arrival: Neighbours,
+    /// Its place among its sender's with the same tag, where those are listed.
+    pub(super) sender: [Neighbours; LISTS_BY_SENDER as usize],
     pub(super) peer: Option<PeerId>,
     pub(super) conversion: Option<S::Shared<Conversion>>,
     pub(super) context: u64,
@@ -189,6 +194,7 @@ impl<S: Storage> Default for Op<S> {
         Self {
             links: Neighbours::default(),
             arrival: Neighbours::default(),
+            sender: Default::default(),
             role: Role::Send,
             stage: Stage::Vacant,
             pool: Pool::Transmits,

@@ -6,13 +6,17 @@ use super::op::{Neighbours, Op, OpId, Ops};
 use crate::fault::{Checked, Fault};
 use crate::storage::{Head, Indexed, Storage};
 
-/// With `BY_ARRIVAL` it is threaded through a slot's second pair of links.
+/// The pairs of links that only early messages use.
+pub(super) const BY_ARRIVAL: u8 = 1;
+pub(super) const BY_SENDER: u8 = 2;
+
+/// `LINKS` says through which of a slot's pairs of links it is threaded.
 #[derive(Clone, Copy, Debug, Default, FromZeros)]
-pub(crate) struct Ring<const BY_ARRIVAL: bool = false> {
+pub(crate) struct Ring<const LINKS: u8 = 0> {
     head: Head<Ops>,
 }
 
-impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
+impl<const LINKS: u8> Ring<LINKS> {
     #[inline]
     pub(super) fn head(&self) -> Option<OpId> {
         self.head.get()
@@ -26,7 +30,11 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
     #[inline]
     fn links<S: Storage>(slots: &mut [Op<S>], id: OpId) -> Checked<&mut Neighbours> {
         let op = slots.at_mut(id)?;
-        Ok(if BY_ARRIVAL { &mut op.arrival } else { &mut op.links })
+        match LINKS {
+            BY_ARRIVAL => Ok(&mut op.arrival),
+            BY_SENDER => op.sender.first_mut().ok_or(Fault::Broken),
+            _ => Ok(&mut op.links),
+        }
     }
 
     /// Adds `id` at the back.
@@ -104,7 +112,11 @@ impl<const BY_ARRIVAL: bool> Ring<BY_ARRIVAL> {
             if wanted(op) {
                 return Ok(Some((id, op.order)));
             }
-            let next = if BY_ARRIVAL { op.arrival.next } else { op.links.next };
+            let next = match LINKS {
+                BY_ARRIVAL => op.arrival.next,
+                BY_SENDER => op.sender.first().and_then(|links| links.next),
+                _ => op.links.next,
+            };
             cursor = next.filter(|_| next != self.head());
         }
         Ok(None)

@@ -3,6 +3,9 @@
 use super::{Head, Id, Indexed, Linked, Storage, Table};
 use crate::fault::{Checked, Fault};
 
+/// Hashes that differ only below this get buckets that are close, and so share cache lines.
+pub(crate) const NEARBY: u64 = if cfg!(target_os = "none") { 1 } else { 64 };
+
 pub(crate) struct Buckets<S: Storage, H: 'static> {
     heads: S::Table<H>,
     /// Odd and secret, so that a peer cannot choose keys that collide.
@@ -24,8 +27,11 @@ impl<S: Storage, H: Copy + Default> Buckets<S, H> {
     #[inline]
     fn index(&self, hash: u64) -> usize {
         // A second round, because one multiplier in a few hundred bunches consecutive keys.
-        let spread = (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        ((spread * self.heads.len() as u64) >> 32) as usize
+        let group = hash / NEARBY;
+        let spread = (group ^ group >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let bucket = ((spread * self.heads.len() as u64) >> 32) as usize;
+        let near = bucket ^ (hash % NEARBY) as usize;
+        if near < self.heads.len() { near } else { bucket }
     }
 
     #[inline]

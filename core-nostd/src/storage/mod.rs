@@ -10,7 +10,7 @@ use core::ops::{Deref, DerefMut};
 
 use zerocopy::FromZeros;
 
-pub(crate) use buckets::Buckets;
+pub(crate) use buckets::{Buckets, NEARBY};
 pub(crate) use id::{Head, Id, Indexed, PeerIndex, Peers};
 pub(crate) use queue::Queue;
 pub(crate) use slab::{FreeList, Linked, Slab};

@@ -5,3 +5,4 @@ mod dpdk;
 mod names;
 mod support;
 mod udp;
+mod udp_busy_peer;

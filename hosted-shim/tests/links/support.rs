@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use muslin_core::link::{Blocked, Link, Path};
 use muslin_hosted::link::{AnyLink, LinkAddress};
 use muslin_rig::Namespace;
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -31,6 +32,11 @@ pub fn queue(link: &mut AnyLink, mut path: Path, datagram: &[u8]) -> Result<(), 
     link.reserve(&mut path)?[..datagram.len()].copy_from_slice(datagram);
     link.commit(datagram.len());
     Ok(())
+}
+
+pub fn is_readable(link: &AnyLink) -> bool {
+    let mut fds = link.descriptors().unwrap().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+    rustix::event::poll(&mut fds, Some(&Timespec::default())) == Ok(1)
 }
 
 /// Flushes, and takes whatever waits.

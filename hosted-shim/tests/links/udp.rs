@@ -5,10 +5,9 @@ use muslin_core::Instant;
 use muslin_core::link::{Blocked, Link, MAX_DATAGRAM};
 use muslin_hosted::link::{AnyLink, LinkSpec};
 use muslin_rig::{Interface, Namespace, Pair};
-use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::support::{
-    converse, expect, numbered, open, path, path_to, poll, queue, transfer, until,
+    converse, expect, is_readable, numbered, open, path, path_to, poll, queue, transfer, until,
 };
 
 /// A client and a server, each bound to its own IPv4 address.
@@ -204,16 +203,11 @@ fn the_stated_capacity_waits_without_loss_and_an_overflow_is_counted() -> Result
 fn the_descriptor_is_readable_only_while_a_datagram_waits() -> Result<()> {
     let pair = Pair::veth()?;
     let (mut client, mut server) = ends(&pair);
-    let readable = |link: &AnyLink| {
-        let mut fds =
-            link.descriptors().unwrap().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        rustix::event::poll(&mut fds, Some(&Timespec::default())) == Ok(1)
-    };
-    assert!(!readable(&server));
+    assert!(!is_readable(&server));
     queue(&mut client, path_to(&server), b"wake").unwrap();
-    until("the descriptor", || client.flush() && readable(&server));
+    until("the descriptor", || client.flush() && is_readable(&server));
     assert_eq!(poll(&mut server).len(), 1);
-    assert!(!readable(&server));
+    assert!(!is_readable(&server));
     Ok(())
 }
 

@@ -79,6 +79,8 @@ pub struct Host {
     pub audits_sleep: bool,
     /// How far its clock is ahead of the network's, in nanoseconds. Changing this makes it jump.
     pub clock_offset: i64,
+    /// How long its processor takes over each datagram that it sends. It is not polled meanwhile.
+    pub nanos_per_datagram: u64,
     /// How often it has been polled.
     pub polls: u64,
     /// What it is made of. A change takes effect when it restarts.
@@ -89,6 +91,7 @@ pub struct Host {
     pub(super) was_called: bool,
     /// Its deadline on the network's clock, as a sleep that a jump of its own does not disturb.
     wakes_at: Instant,
+    busy_until: Instant,
 }
 
 impl Host {
@@ -106,6 +109,7 @@ impl Host {
             paused: false,
             audits_sleep: false,
             clock_offset: 0,
+            nanos_per_datagram: 0,
             polls: 0,
             // A machine keeps its device when it restarts.
             spec: HostSpec {
@@ -116,6 +120,7 @@ impl Host {
             endpoint: Some(endpoint),
             was_called: true,
             wakes_at: Instant::NEVER,
+            busy_until: Instant::ZERO,
         }
     }
 
@@ -129,9 +134,9 @@ impl Host {
         if self.paused || !self.is_alive() {
             Instant::NEVER
         } else if self.was_called || network.waiting(self.port) > 0 {
-            network.now()
+            network.now().max(self.busy_until)
         } else {
-            self.wakes_at
+            self.wakes_at.max(self.busy_until)
         }
     }
 
@@ -140,7 +145,10 @@ impl Host {
         let Some(endpoint) = &mut self.endpoint else { return };
         let local = (CLOCK_ORIGIN_NANOS + now.as_nanos()).saturating_add_signed(self.clock_offset);
         let local = Instant::from_nanos(local);
+        let sent_before = endpoint.traffic().datagrams_sent;
         endpoint.poll(local);
+        let sent = endpoint.traffic().datagrams_sent - sent_before;
+        self.busy_until = now.plus_nanos(sent * self.nanos_per_datagram);
         if self.collects {
             self.completions.extend(std::iter::from_fn(|| Done::take(endpoint)));
             self.events.extend(std::iter::from_fn(|| endpoint.next_peer_event()));

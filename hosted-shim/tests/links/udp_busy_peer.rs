@@ -1,0 +1,113 @@
+//! The kernel link, once one peer has had so much of its traffic that it has a connected socket.
+
+use std::net::{SocketAddr, UdpSocket};
+
+use anyhow::Result;
+use muslin_core::link::{Link, Path};
+use muslin_hosted::link::AnyLink;
+use muslin_rig::Pair;
+use rustix::net::{self, AddressFamily, SocketType, sockopt};
+
+use crate::support::{converse, is_readable, open, path, path_to, poll, queue, transfer, until};
+
+/// Plays ping-pong for long enough to connect both ends, and returns the way back.
+fn rally(client: &mut AnyLink, server: &mut AnyLink, there: Path) -> Path {
+    let mut back = Path::default();
+    for _ in 0..200 {
+        back = transfer(client, server, there, &[8]);
+        assert_eq!(transfer(server, client, back, &[8]).address, there.address);
+    }
+    back
+}
+
+/// The port to which the kernel says that one of the link's sockets is connected.
+fn connected_port(link: &AnyLink) -> Option<u16> {
+    let peers = link.descriptors()?.into_iter().filter_map(|fd| net::getpeername(fd).ok()?);
+    peers.flat_map(SocketAddr::try_from).map(|peer| peer.port()).next()
+}
+
+#[test]
+fn the_connected_socket_follows_the_busy_peer_and_others_still_get_through() -> Result<()> {
+    let pair = Pair::veth()?;
+    let mut server = open(pair.server.namespace(), "udp", "10.77.0.1");
+    let mut clients = ["10.77.0.2:1001", "10.77.0.2:1002"]
+        .map(|address| open(pair.client.namespace(), "udp", address));
+    let there = path_to(&server);
+    assert_eq!(connected_port(&server), None);
+    for busy in [0, 1, 0] {
+        rally(&mut clients[busy], &mut server, there);
+        assert_eq!(connected_port(&server), Some(clients[busy].local_address().port()));
+        for client in &mut clients {
+            queue(client, there, b"wake").unwrap();
+            until("the descriptor", || client.flush() && is_readable(&server));
+            until("the datagram", || !poll(&mut server).is_empty());
+            converse(client, &mut server);
+        }
+    }
+
+    for turn in 0..200 {
+        let client = &mut clients[turn % 2];
+        let back = path_to(client);
+        transfer(&mut server, client, back, &[8]);
+    }
+    assert!(!matches!(connected_port(&server), Some(1001 | 1002)), "neither is busy now");
+    assert_eq!(server.drops(), Default::default());
+    Ok(())
+}
+
+#[test]
+fn a_wildcard_link_still_answers_from_the_address_that_was_used() -> Result<()> {
+    let pair = Pair::veth()?;
+    pair.server.add_address("10.77.0.9/24")?;
+    for (interface, address) in
+        [(&pair.server, "fd00::1"), (&pair.server, "fd00::9"), (&pair.client, "fd00::2")]
+    {
+        interface.add_ipv6(address.parse()?)?;
+    }
+    let all = ["10.77.0.9", "10.77.0.1", "[fd00::1]", "[fd00::9]"];
+    for (wildcard, addresses) in [("0.0.0.0", &all[..2]), ("::", &all[..])] {
+        let mut server = open(pair.server.namespace(), "udp", wildcard);
+        let mut client = open(pair.client.namespace(), "udp", "::");
+        let port = server.local_address().port();
+        for there in addresses.iter().map(|ip| path(&format!("{ip}:{port}"))) {
+            rally(&mut client, &mut server, there);
+            assert_eq!(connected_port(&client), Some(port));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_icmp_error_for_one_datagram_does_not_lose_the_next() -> Result<()> {
+    let pair = Pair::veth()?;
+    let mut client = open(pair.client.namespace(), "udp", "10.77.0.2");
+    let mut server = open(pair.server.namespace(), "udp", "10.77.0.1:7515");
+    let there = path_to(&server);
+    rally(&mut client, &mut server, there);
+    drop(server);
+    queue(&mut client, there, b"refused").unwrap();
+    assert!(client.flush());
+
+    let mut server = open(pair.server.namespace(), "udp", "10.77.0.1:7515");
+    transfer(&mut client, &mut server, there, &[8]);
+    assert_eq!(client.drops(), Default::default());
+    Ok(())
+}
+
+#[test]
+fn nobody_else_can_bind_the_port() -> Result<()> {
+    let pair = Pair::veth()?;
+    let mut client = open(pair.client.namespace(), "udp", "10.77.0.2");
+    let mut server = open(pair.server.namespace(), "udp", "10.77.0.1:7515");
+    let there = path_to(&server);
+    rally(&mut client, &mut server, there);
+    assert!(connected_port(&server).is_some());
+    pair.server.namespace().run(|| {
+        let address = SocketAddr::from(there.address);
+        assert!(UdpSocket::bind(address).is_err());
+        let sharer = net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+        sockopt::set_socket_reuseport(&sharer, true)?;
+        assert_eq!(net::bind(&sharer, &address), Err(rustix::io::Errno::ADDRINUSE));
+        Ok(())
+    })
+}
