@@ -43,7 +43,7 @@ pub fn comparisons() -> Vec<Comparison> {
     let mpi = |name, test, size, metric, target| {
         row(name, Veth, Work { test, size }, metric).by(Mpi("muslin")).reach(target, &[Mpi("tcp")])
     };
-    let frames = &[Raw(Dpdk)];
+    let (frames, datagrams) = (&[Raw(Dpdk)], &[Raw(Udp)]);
     // A fetch-add is timed whole and a ping by half, so this is 1.1 times a round trip.
     let round_trip = AtMost(2.0 * 1.1);
     // One run of this program gives both sides of each of its rows.
@@ -72,6 +72,7 @@ pub fn comparisons() -> Vec<Comparison> {
 
         best_link("veth 8 B latency", PING, MEDIAN).reach(AtMost(0.5), PEERS).reach(AtMost(1.1), frames),
         provider("veth 8 B latency, libfabric", PING, MEDIAN).reach(AtMost(0.75), PEERS),
+        udp("veth 8 B latency, to raw datagrams", Veth, PING, MEDIAN).reach(AtMost(1.1), datagrams),
         udp("veth fetch-add, udp, to half a round trip", Veth, FETCH_ADD, MEDIAN).reach(round_trip, &[Muslin(Udp)]).doing(PING),
         best_link("veth 8 B messages, minimum", SMALL, RATE).reach(AtLeast(10.0), &[TCP]),
         best_link("veth 8 B messages", SMALL, RATE).reach(AtLeast(20.0), PEERS),
@@ -80,6 +81,7 @@ pub fn comparisons() -> Vec<Comparison> {
         udp("veth 1 MiB messages, udp, minimum", Veth, BULK, BANDWIDTH).reach(AtLeast(1.0), &[TCP]),
         udp("veth 1 MiB messages, udp", Veth, BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB messages, libfabric", BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        udp("veth 1 MiB messages, to raw datagrams", Veth, BULK, BANDWIDTH).reach(AtLeast(0.9), datagrams),
         row("veth 1 MiB messages, keyed", Veth, BULK, BANDWIDTH).by(Contender::Keyed).reach(AtLeast(0.6), &[Muslin(Udp)]),
         udp("veth 1 MiB writes, udp", Veth, BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB writes, libfabric", BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
@@ -102,6 +104,7 @@ pub fn comparisons() -> Vec<Comparison> {
 
         udp("loopback 8 B latency", Loopback, PING, MEDIAN).reach(AtMost(1.0), PEERS),
 
+        udp("no loss, 1 MiB messages, to raw datagrams", Dropping(0), BULK, BANDWIDTH).reach(AtLeast(0.9), datagrams),
         udp("1% loss, 1 MiB messages", Dropping(10), BULK, BANDWIDTH).reach(AtLeast(0.9), &[Muslin(Udp)]).on(Dropping(0)),
         udp("5% loss, 1 MiB messages", Dropping(50), BULK, BANDWIDTH).reach(AtLeast(2.0), &[TCP, RXD]),
         udp("1% loss, mean 8 B latency", Dropping(10), PING, MEAN).reach(AtMost(0.5), &[TCP, RXD]),
@@ -124,11 +127,13 @@ pub fn comparisons() -> Vec<Comparison> {
         share("tbf bottleneck, CUBIC's share", "cubic"),
         share("tbf bottleneck, muslin's share beside the host's default TCP", "muslin_beside_default"),
         share("tbf bottleneck, that TCP's share", "default"),
+        share("tbf bottleneck, that TCP's share at first", "default_at_first").reach(AtLeast(0.8), &[Alone("beside-tcp")]).reading(Metric { field: "default_at_first_beside_cubic", unit: "" }),
 
         growth("10,000 simulated peers to 1, idle poll", ["idle_poll_ns_few", "idle_poll_ns_many"], 1.2),
         growth("10,000 simulated peers to 1, 8 B latency", ["latency_ns_few", "latency_ns_many"], 1.2),
         growth("100,000 unmatched messages to 1,000, simulated", ["unmatched_ns_few", "unmatched_ns_many"], 2.0),
         growth("100,000 posted receives to 1,000, simulated", ["posted_ns_few", "posted_ns_many"], 2.0),
+        growth("a search past 100,000 of another peer's to 1,000, simulated", ["search_ns_few", "search_ns_many"], 2.0),
 
         row("memory of an idle peer", Loopback, IDLE, PEER_BYTES).by(Alone("footprint")).reach(AtMost(256.0), &[]),
     ]

@@ -2,12 +2,15 @@
 //!
 //! A figure is the nanoseconds for one message: its send, its receive and its completion.
 
-use muslin_core::Selector;
+use std::hint::black_box;
+
+use muslin_core::{Address, Selector};
 
 use super::{CLIENT, Ends, SERVER, nanos_each};
 
 /// A measurement repeats its backlog until it has had this many messages.
 const MESSAGES: u64 = 100_000;
+const SEARCHES: u64 = 10_000;
 
 /// Sends and completions go in batches, so that only the backlog differs between two cases.
 const BATCH: u64 = 500;
@@ -30,6 +33,19 @@ pub fn posted(ends: &mut Ends, count: u64) -> f64 {
             take(ends, tags.rev());
         }
     })
+}
+
+/// The search alone, for another peer's message, when all that wait have the tag that is sought.
+pub fn other_senders(ends: &mut Ends, count: u64) -> f64 {
+    let other = ends.end(SERVER).add_peer(Address::v4([10, 0, 0, 3], 1)).expect("there is room");
+    batches(count).for_each(|batch| send(ends, batch.map(|_| 0)));
+    let mut search = || ends.end(SERVER).peek(black_box(Selector::tag(0).from(other)));
+    let nanos = nanos_each(SEARCHES, || (0..SEARCHES).for_each(|_| assert!(search().is_none())));
+    for batch in batches(count) {
+        receive(ends, batch.clone().map(|_| 0));
+        take(ends, batch.map(|_| 0));
+    }
+    nanos
 }
 
 fn repeat(count: u64, mut backlog: impl FnMut()) -> f64 {

@@ -24,11 +24,13 @@ pub fn run() -> anyhow::Result<()> {
     let mut backlogs = [1000, 100_000].map(|count| (Ends::new(&Config::HOSTED), count));
     let unmatched = alternate(&mut backlogs, |(ends, count)| messages::unmatched(ends, *count));
     let posted = alternate(&mut backlogs, |(ends, count)| messages::posted(ends, *count));
+    let search = alternate(&mut backlogs, |(ends, count)| messages::other_senders(ends, *count));
     let figures = json!({
         "idle_poll_ns_few": idle[0], "idle_poll_ns_many": idle[1],
         "latency_ns_few": latency[0], "latency_ns_many": latency[1],
         "unmatched_ns_few": unmatched[0], "unmatched_ns_many": unmatched[1],
         "posted_ns_few": posted[0], "posted_ns_many": posted[1],
+        "search_ns_few": search[0], "search_ns_many": search[1],
     });
     println!("{figures}");
     Ok(())
