@@ -158,6 +158,14 @@ pub(crate) fn copy(to: &mut [u8], from: &[u8]) -> usize {
 pub const MAX_PARTS: usize = 4;
 
 /// Up to [`MAX_PARTS`] buffers that act as one, for gathering sends and scattering receives.
+///
+/// ```
+/// use muslin_core::{Buffer, Vector};
+///
+/// let mut both = Vector::from([[0u8; 4], [0; 4]]);
+/// both.write(0, b"headbody");
+/// assert!(both.into_parts().eq([*b"head", *b"body"]));
+/// ```
 #[derive(Debug)]
 pub struct Vector<B>(heapless::Vec<B, MAX_PARTS>);
 

@@ -90,7 +90,8 @@ impl Memory {
             {
                 Ok((elements as Box<dyn Any>)
                     .downcast()
-                    .map_or_else(|_| Vec::new(), |elements| *elements))
+                    .map(|elements| *elements)
+                    .expect("its type was just checked"))
             }
             other => Err(Self(other)),
         }

@@ -61,7 +61,8 @@ impl<S: Storage> Matcher<S> {
         let tag = tag.map_or(u64::MAX, |tag| tag & self.hashed_bits);
         let peer = peer.map_or(0, |peer| self.posted.mix(1, peer.index() as u64));
         // Programs count their tags up, so neighbours get neighbouring buckets, and share misses.
-        self.posted.mix(peer, tag / NEARBY) & !(NEARBY - 1) | (tag % NEARBY)
+        let group = tag / NEARBY;
+        self.posted.mix(peer, group) / NEARBY * NEARBY + (tag - group * NEARBY)
     }
 
     #[inline]

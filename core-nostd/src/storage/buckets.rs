@@ -30,7 +30,7 @@ impl<S: Storage, H: Copy + Default> Buckets<S, H> {
         let group = hash / NEARBY;
         let spread = (group ^ group >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         let bucket = ((spread * self.heads.len() as u64) >> 32) as usize;
-        let near = bucket ^ (hash % NEARBY) as usize;
+        let near = bucket ^ (hash - group * NEARBY) as usize;
         if near < self.heads.len() { near } else { bucket }
     }
 

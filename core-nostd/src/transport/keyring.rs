@@ -60,9 +60,11 @@ impl<S: Storage> Keyring<S> {
     /// the cipher more than it carries.
     #[inline]
     pub(super) fn full_len(&self, limit: usize) -> usize {
-        let ragged =
-            if self.is_keyed() { (limit - CLEAR_LEN - TAG_LEN) % Cipher::STRIDE } else { 0 };
-        (limit - ragged).max(MIN_DATAGRAM)
+        if !self.is_keyed() {
+            return limit;
+        }
+        let strides = (limit - CLEAR_LEN - TAG_LEN) / Cipher::STRIDE;
+        (CLEAR_LEN + strides * Cipher::STRIDE + TAG_LEN).max(MIN_DATAGRAM)
     }
 
     /// Makes room for one more peer.

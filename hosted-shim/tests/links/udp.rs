@@ -105,6 +105,17 @@ fn a_wildcard_link_gives_an_address_with_a_carrier_and_reaches_itself_there() ->
 }
 
 #[test]
+fn a_wildcard_link_prefers_the_interface_with_the_default_route() -> Result<()> {
+    let (host, far) = (Namespace::new()?, Namespace::new()?);
+    for (name, address) in [("eth0", "10.1.0.1/24"), ("eth1", "10.2.0.1/24")] {
+        host.veth(name, &far, name)?[0].add_address(address)?;
+    }
+    ip(&host.interface("eth1"), "route add default via 10.2.0.9")?;
+    assert_eq!(path_to(&open(&host, "udp", "0.0.0.0:7")), path("10.2.0.1:7"));
+    Ok(())
+}
+
+#[test]
 fn the_route_sets_the_largest_datagram() -> Result<()> {
     let pair = Pair::veth()?;
     add_ipv6(&pair.client, "fd00::2")?;

@@ -68,3 +68,11 @@ fn the_shortest_and_longest_prefixes_work() {
         assert_eq!(open(config, NicSpec::default()), Ok(1472), "/{prefix}");
     }
 }
+
+#[test]
+fn a_device_can_be_taken_back_and_given_another_address() {
+    let first = Ethernet::new(Network::new(0).plug(NicSpec::default()), at([10, 0, 0, 1])).unwrap();
+    let port = first.nic().port();
+    let second = Ethernet::new(first.into_nic(), at([10, 0, 0, 2])).unwrap();
+    assert_eq!((second.nic().port(), second.local_address()), (port, at([10, 0, 0, 2]).address));
+}

@@ -74,11 +74,12 @@ impl Client {
     }
 
     fn run(&self, plan: Plan, mut flow: Flow, length: Length) -> Result<Measurement> {
-        // Large buffers come in twos, and the first use of each is mostly page faults.
-        let mut count = 2;
+        let mut count = 1;
         let operations = loop {
             let (elapsed, _) = self.round(plan, &mut flow, count)?;
             match length {
+                // Large buffers come in twos, and the first use of each is mostly page faults.
+                _ if count == 1 => count = 2,
                 Length::Operations(all) if elapsed >= WARM_UP || count * 2 > all => break all,
                 Length::About(time) if elapsed >= WARM_UP => {
                     break (count as f64 * time.div_duration_f64(elapsed)).ceil() as u64;

@@ -1,7 +1,7 @@
 //! `fi_getinfo`: what the provider offers, without opening any device.
 
 mod hints;
-mod interfaces;
+
 mod offer;
 mod place;
 

@@ -7,10 +7,12 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixDatagram};
 
 use muslin_hosted::Address;
-use muslin_hosted::link::{AnyLink, LinkAddress, LinkSpec, OpenError};
+use muslin_hosted::link::{
+    AnyLink, Interface, LinkAddress, LinkSpec, OpenError, interfaces, route_to,
+};
 
 use super::Hints;
-use super::interfaces::{Interface, interfaces, route_to};
+
 use crate::abi::{FI_SOCKADDR_IN, FI_SOCKADDR_IN6};
 use crate::error::{Errno, Result, ensure};
 use crate::host;

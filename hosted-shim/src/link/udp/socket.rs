@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use muslin_core::Address;
 use nix::ifaddrs::getifaddrs;
 use nix::libc;
-use nix::net::if_::InterfaceFlags;
+
 use nix::sys::socket::setsockopt;
 use nix::sys::socket::sockopt::{Ipv4PacketInfo, Ipv6RecvPacketInfo, UdpGroSegment};
 use rustix::io::Errno;
@@ -16,6 +16,7 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
 use super::Offload;
 use super::hops::socket_address;
+use crate::link::interfaces;
 
 /// Asked for in each direction. Without privilege the kernel cuts it to `net.core.[rw]mem_max`.
 const BUFFER_BYTES: usize = 8 << 20;
@@ -49,7 +50,7 @@ impl Socket {
         net::bind(&route_probe, &with_scope(Address::new(bound, 0))?)?;
 
         let port = SocketAddr::try_from(net::getsockname(&fd)?)?.port();
-        let ip = if bound.is_unspecified() { public_ip(bound.is_ipv6())? } else { bound };
+        let ip = if bound.is_unspecified() { public_ip(bound.is_ipv6()) } else { bound };
         Ok(Self {
             receive_capacity: sockopt::socket_recv_buffer_size(&fd)? / CHARGE_PER_BYTE,
             route_probe,
@@ -166,16 +167,11 @@ fn with_scope(address: Address) -> io::Result<SocketAddr> {
     }
 }
 
-/// The address to give to peers for a wildcard socket: the first on an interface with a carrier,
-/// which idle bridges lack, and of the socket's own IP version if possible. Loopback comes last.
-fn public_ip(ipv6: bool) -> io::Result<IpAddr> {
-    let usable = getifaddrs()?.filter_map(|interface| {
-        let address = interface.address?;
-        let v4 = address.as_sockaddr_in().map(|own| IpAddr::V4(own.ip()));
-        let v6 = address.as_sockaddr_in6().map(|own| own.ip());
-        let v6 = v6.filter(|ip| ipv6 && !ip.is_unicast_link_local()).map(IpAddr::V6);
-        v4.or(v6).filter(|_| interface.flags.contains(InterfaceFlags::IFF_RUNNING))
-    });
+/// The address to give to peers for a wildcard socket: the host's best with a carrier, and of the
+/// socket's own IP version if possible. Loopback comes last.
+fn public_ip(ipv6: bool) -> IpAddr {
+    let live = interfaces().into_iter().filter(|own| own.has_carrier).map(|own| own.ip);
+    let usable = live.filter(|ip| ipv6 || ip.is_ipv4());
     let best = usable.min_by_key(|ip| (ip.is_loopback(), ip.is_ipv6() != ipv6));
-    Ok(best.unwrap_or(Ipv4Addr::LOCALHOST.into()))
+    best.unwrap_or(Ipv4Addr::LOCALHOST.into())
 }

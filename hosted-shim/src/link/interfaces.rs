@@ -2,19 +2,26 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use muslin_hosted::Address;
+use muslin_core::Address;
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::SockaddrStorage;
 
 /// An address of an interface that is up.
+#[derive(Clone, Debug)]
 pub struct Interface {
+    /// Such as `eth0`.
     pub name: String,
+    /// One of its addresses.
     pub ip: IpAddr,
+    /// The length of that address's network prefix.
     pub prefix: u8,
+    /// Whether it can send, as an idle bridge cannot.
+    pub has_carrier: bool,
 }
 
 impl Interface {
+    /// Whether `ip` is this address, or both are loopback addresses of one version.
     pub fn has(&self, ip: IpAddr) -> bool {
         ip == self.ip
             || (ip.is_loopback() && self.ip.is_loopback() && ip.is_ipv4() == self.ip.is_ipv4())
@@ -47,7 +54,7 @@ pub fn interfaces() -> Vec<Interface> {
             routes.lines().any(|route| route.starts_with(&format!("{name}\t00000000\t")));
         let has_carrier = interface.flags.contains(InterfaceFlags::IFF_RUNNING);
         let rank = (ip.is_loopback(), !has_carrier, ip.is_ipv6(), !is_default);
-        found.push((rank, Interface { name, ip, prefix: prefix as u8 }));
+        found.push((rank, Interface { name, ip, prefix: prefix as u8, has_carrier }));
     }
     found.sort_by_key(|(rank, _)| *rank);
     found.into_iter().map(|(_, interface)| interface).collect()
