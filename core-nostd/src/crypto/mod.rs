@@ -90,11 +90,8 @@ mod primitives {
         #[inline]
         fn nonce(&self, number: u64) -> Nonce {
             let mut nonce = self.iv;
-            nonce
-                .iter_mut()
-                .rev()
-                .zip(number.to_le_bytes())
-                .for_each(|(nonce, byte)| *nonce ^= byte);
+            let [_, _, _, _, low @ ..] = &mut nonce;
+            *low = (u64::from_be_bytes(*low) ^ number).to_be_bytes();
             nonce
         }
 

@@ -28,7 +28,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let woken = self.collect_woken();
         self.count(woken);
         if !self.ready.is_empty() || !self.greetings.is_empty() {
-            self.send_greetings(link);
+            if !self.greetings.is_empty() {
+                self.send_greetings(link);
+            }
             let served = self.serve_ready(link, hold_acks);
             self.count(served);
             self.blocked |= !link.flush();

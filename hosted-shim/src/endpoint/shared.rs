@@ -12,7 +12,8 @@ use std::time::Duration;
 use muslin_core::{Buffer, Instant};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::time::{
-    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+    ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, clock_gettime,
+    timerfd_create, timerfd_settime,
 };
 
 use super::Core;
@@ -56,7 +57,7 @@ pub(super) struct Shared<B: Buffer + 'static> {
     state: Mutex<State<B>>,
     /// Wakes the background thread. The application's polls put it off.
     alarm: OwnedFd,
-    epoch: std::time::Instant,
+    epoch_nanos: u64,
     /// Copies of the link's descriptors, if it has any.
     link: Option<[OwnedFd; 2]>,
     /// Wakes the watcher.
@@ -87,7 +88,7 @@ impl<B: Buffer + 'static> Shared<B> {
                 stopping: false,
             }),
             alarm: timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
-            epoch: std::time::Instant::now(),
+            epoch_nanos: monotonic_nanos(),
             bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             followers: Condvar::new(),
         })
@@ -123,7 +124,7 @@ impl<B: Buffer + 'static> Shared<B> {
 
     #[inline]
     pub(super) fn now(&self) -> Instant {
-        Instant::ZERO + self.epoch.elapsed()
+        Instant::from_nanos(monotonic_nanos() - self.epoch_nanos)
     }
 
     /// Sleeps until the link or the bell is readable.
@@ -134,6 +135,13 @@ impl<B: Buffer + 'static> Shared<B> {
         // An error, such as a signal, only ends the sleep early.
         let _woken = poll(&mut watched, timeout.as_ref());
     }
+}
+
+/// Every poll reads this, and `std`'s arithmetic on it would take a fifth of an idle one.
+#[inline]
+fn monotonic_nanos() -> u64 {
+    let Timespec { tv_sec, tv_nsec } = clock_gettime(ClockId::Monotonic);
+    tv_sec as u64 * 1_000_000_000 + tv_nsec as u64
 }
 
 /// A locked endpoint, with every operation of [`Core`].
