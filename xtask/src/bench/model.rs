@@ -61,6 +61,8 @@ pub enum Contender {
     Keyed,
     /// Frames with no protocol: `muslin-bench raw-floor`.
     Raw(Link),
+    /// The same on DPDK, with IP and UDP headers and checksums.
+    Datagrams,
     /// `fabric_perf` over muslin's libfabric provider.
     Provider(Link),
     /// `fabric_perf` over this other provider.
@@ -85,7 +87,7 @@ impl Contender {
     pub fn is_reference(self) -> bool {
         match self {
             Self::Mpi(provider) => provider != "muslin",
-            _ => self.is_peer() || matches!(self, Self::Raw(_)),
+            _ => self.is_peer() || matches!(self, Self::Raw(_) | Self::Datagrams),
         }
     }
 }
@@ -98,6 +100,7 @@ impl fmt::Display for Contender {
             Self::Keyed => write!(f, "muslin udp, keyed"),
             Self::Raw(Link::Udp) => write!(f, "raw udp"),
             Self::Raw(Link::Dpdk) => write!(f, "raw frames"),
+            Self::Datagrams => write!(f, "raw datagrams"),
             Self::Fabric(provider) => write!(f, "libfabric {provider}"),
             Self::Provider(Link::Udp) => write!(f, "libfabric muslin udp"),
             Self::Provider(Link::Dpdk) => write!(f, "libfabric muslin dpdk"),

@@ -146,7 +146,7 @@ impl<'w> Programs<'w> {
 fn product(contender: Contender) -> Option<[&'static str; 3]> {
     match contender {
         Contender::Muslin(_) | Contender::Keyed => Some(["--package=muslin", "--bin", "muslin"]),
-        Contender::Raw(_) | Contender::Waiting(_) | Contender::Alone(_) => {
+        Contender::Raw(_) | Contender::Datagrams | Contender::Waiting(_) | Contender::Alone(_) => {
             Some(["--package=muslin-bench", "--bin", "muslin-bench"])
         }
         Provider(_) | Mpi("muslin") => Some(["--package", "muslin-ofi", "--lib"]),

@@ -51,6 +51,7 @@ impl<'p> Runner<'p> {
             | Contender::Raw(link)
             | Contender::Provider(link)
             | Contender::Waiting(link) => link,
+            Contender::Datagrams => Link::Dpdk,
             _ => Link::Udp,
         };
         Ok(Self { trial, network: Network::new(trial.wire, link)?, programs, limit })
@@ -72,9 +73,9 @@ impl<'p> Runner<'p> {
                     scratch,
                 )
             }
-            Contender::Raw(link) => {
-                let work = raw_arguments(self.trial.work, load)?;
-                self.ours(&self.programs.muslin_bench(), &["raw-floor"], link, &work, scratch)
+            Contender::Raw(link) => self.raw(&["raw-floor"], link, load, scratch),
+            Contender::Datagrams => {
+                self.raw(&["raw-floor", "--datagrams"], Link::Dpdk, load, scratch)
             }
             Contender::Waiting(link) => {
                 self.ours(&self.programs.muslin_bench(), &["idle"], link, &[], scratch)
@@ -108,6 +109,11 @@ impl<'p> Runner<'p> {
     ) -> Result<String> {
         let work = [work_arguments(self.trial.work, load), vec!["--json".into()]].concat();
         self.ours(&self.programs.muslin(), subcommand, link, &work, scratch)
+    }
+
+    fn raw(&self, subcommand: &[&str], link: Link, load: Load, scratch: &Path) -> Result<String> {
+        let work = raw_arguments(self.trial.work, load)?;
+        self.ours(&self.programs.muslin_bench(), subcommand, link, &work, scratch)
     }
 
     /// A program that takes links and addresses as `muslin perf` does.

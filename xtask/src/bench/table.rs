@@ -1,6 +1,6 @@
 //! What is compared, and what muslin should reach.
 
-use super::model::Contender::{self, Alone, Fabric, Mpi, Muslin, Provider, Raw, Ucx};
+use super::model::Contender::{self, Alone, Datagrams, Fabric, Mpi, Muslin, Provider, Raw, Ucx};
 use super::model::Link::{Dpdk, Udp};
 use super::model::Target::{AddsAtMost, AtLeast, AtMost};
 use super::model::Wire::{Dropping, Loopback, Memif, Veth};
@@ -43,7 +43,7 @@ pub fn comparisons() -> Vec<Comparison> {
     let mpi = |name, test, size, metric, target| {
         row(name, Veth, Work { test, size }, metric).by(Mpi("muslin")).reach(target, &[Mpi("tcp")])
     };
-    let (frames, datagrams) = (&[Raw(Dpdk)], &[Raw(Udp)]);
+    let (frames, socket) = (&[Raw(Dpdk)], &[Raw(Udp)]);
     // A fetch-add is timed whole and a ping by half, so this is 1.1 times a round trip.
     let round_trip = AtMost(2.0 * 1.1);
     // One run of this program gives both sides of each of its rows.
@@ -59,6 +59,7 @@ pub fn comparisons() -> Vec<Comparison> {
     vec![
         memif("memif 8 B latency, minimum", PING, MEDIAN).reach(AtMost(2.0), frames),
         memif("memif 8 B latency", PING, MEDIAN).reach(AtMost(1.25), frames),
+        memif("memif 8 B latency, to datagrams", PING, MEDIAN).reach(AtMost(1.25), &[Datagrams]),
         memif("memif 8 B latency, p99 to median", PING, TAIL).reach(AtMost(2.0), &[Muslin(Dpdk)]).reading(MEDIAN),
         row("memif 8 B latency, libfabric's cost", Memif, PING, MEDIAN).by(Provider(Dpdk)).reach(AddsAtMost(0.1), &[Muslin(Dpdk)]),
         memif("memif fetch-add, to half a round trip", FETCH_ADD, MEDIAN).reach(round_trip, &[Muslin(Dpdk)]).doing(PING),
@@ -66,13 +67,15 @@ pub fn comparisons() -> Vec<Comparison> {
         memif("memif 8 B messages", SMALL, RATE).reach(AtLeast(1.5), frames),
         memif("memif 1 MiB messages, minimum", BULK, BANDWIDTH).reach(AtLeast(0.6), frames),
         memif("memif 1 MiB messages", BULK, BANDWIDTH).reach(AtLeast(0.9), frames),
+        memif("memif 1 MiB messages, to datagrams", BULK, BANDWIDTH).reach(AtLeast(0.9), &[Datagrams]),
         memif("memif 1 MiB writes, minimum", BULK_WRITES, BANDWIDTH).reach(AtLeast(0.6), frames).doing(BULK),
         memif("memif 1 MiB writes", BULK_WRITES, BANDWIDTH).reach(AtLeast(0.9), frames).doing(BULK),
         memif("memif 1 MiB reads", BULK_READS, BANDWIDTH).reach(AtLeast(0.9), frames).doing(BULK),
 
         best_link("veth 8 B latency", PING, MEDIAN).reach(AtMost(0.5), PEERS).reach(AtMost(1.1), frames),
+        row("veth 8 B latency, DPDK, to datagrams", Veth, PING, MEDIAN).by(Muslin(Dpdk)).reach(AtMost(1.1), &[Datagrams]),
         provider("veth 8 B latency, libfabric", PING, MEDIAN).reach(AtMost(0.75), PEERS),
-        udp("veth 8 B latency, to raw datagrams", Veth, PING, MEDIAN).reach(AtMost(1.1), datagrams),
+        udp("veth 8 B latency, udp, to its floor", Veth, PING, MEDIAN).reach(AtMost(1.1), socket),
         udp("veth fetch-add, udp, to half a round trip", Veth, FETCH_ADD, MEDIAN).reach(round_trip, &[Muslin(Udp)]).doing(PING),
         best_link("veth 8 B messages, minimum", SMALL, RATE).reach(AtLeast(10.0), &[TCP]),
         best_link("veth 8 B messages", SMALL, RATE).reach(AtLeast(20.0), PEERS),
@@ -81,7 +84,7 @@ pub fn comparisons() -> Vec<Comparison> {
         udp("veth 1 MiB messages, udp, minimum", Veth, BULK, BANDWIDTH).reach(AtLeast(1.0), &[TCP]),
         udp("veth 1 MiB messages, udp", Veth, BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB messages, libfabric", BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
-        udp("veth 1 MiB messages, to raw datagrams", Veth, BULK, BANDWIDTH).reach(AtLeast(0.9), datagrams),
+        udp("veth 1 MiB messages, udp, to its floor", Veth, BULK, BANDWIDTH).reach(AtLeast(0.9), socket),
         row("veth 1 MiB messages, keyed", Veth, BULK, BANDWIDTH).by(Contender::Keyed).reach(AtLeast(0.6), &[Muslin(Udp)]),
         udp("veth 1 MiB writes, udp", Veth, BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB writes, libfabric", BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
@@ -104,7 +107,7 @@ pub fn comparisons() -> Vec<Comparison> {
 
         udp("loopback 8 B latency", Loopback, PING, MEDIAN).reach(AtMost(1.0), PEERS),
 
-        udp("no loss, 1 MiB messages, to raw datagrams", Dropping(0), BULK, BANDWIDTH).reach(AtLeast(0.9), datagrams),
+        udp("no loss, 1 MiB messages, to the floor", Dropping(0), BULK, BANDWIDTH).reach(AtLeast(0.9), socket),
         udp("1% loss, 1 MiB messages", Dropping(10), BULK, BANDWIDTH).reach(AtLeast(0.9), &[Muslin(Udp)]).on(Dropping(0)),
         udp("5% loss, 1 MiB messages", Dropping(50), BULK, BANDWIDTH).reach(AtLeast(2.0), &[TCP, RXD]),
         udp("1% loss, mean 8 B latency", Dropping(10), PING, MEAN).reach(AtMost(0.5), &[TCP, RXD]),

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use muslin_hosted::link::{LinkAddress, LinkSpec, Udp};
+use muslin_hosted::link::{AnyLink, LinkAddress, LinkSpec};
 use serde_json::json;
 use wire::{Datagrams, HEADER, Wire};
 
@@ -37,7 +37,10 @@ pub struct Arguments {
     /// `udp`, or `dpdk:` and device arguments
     #[arg(long, default_value_t)]
     link: LinkSpec,
-    /// This end's address on `udp`
+    /// On DPDK, send UDP datagrams with their checksums, as muslin does, rather than bare frames
+    #[arg(long)]
+    datagrams: bool,
+    /// This end's address, for datagrams
     #[arg(long, default_value_t)]
     addr: LinkAddress,
     #[arg(long, value_enum, ignore_case = true, default_value = "latency")]
@@ -59,14 +62,14 @@ enum Test {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     match &arguments.link {
-        LinkSpec::Udp(offload) => {
+        LinkSpec::Dpdk(device) if !arguments.datagrams => {
+            take_part(wire::Frames::new(muslin_nic::dpdk::Dpdk::open(device)?), arguments)
+        }
+        link => {
             let own = arguments.addr;
             let own = if arguments.server.is_none() { own.or_default_port() } else { own };
             let peer = arguments.server.unwrap_or_default().or_default_port().address();
-            take_part(Datagrams::new(Udp::bind(own.address(), *offload)?, peer), arguments)
-        }
-        LinkSpec::Dpdk(device) => {
-            take_part(wire::Frames::new(muslin_nic::dpdk::Dpdk::open(device)?), arguments)
+            take_part(Datagrams::new(AnyLink::open(link, own)?, peer), arguments)
         }
     }
 }

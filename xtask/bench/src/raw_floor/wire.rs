@@ -1,8 +1,8 @@
-//! Packets with a one-byte kind and no protocol, over a raw device or the `udp` link.
+//! Packets with a one-byte kind and no protocol, as raw frames or as UDP datagrams.
 
 use muslin_core::link::{Link, Path};
 use muslin_core::{Address, Instant};
-use muslin_hosted::link::Udp;
+use muslin_hosted::link::AnyLink;
 
 /// A server answers whoever spoke last.
 pub trait Wire {
@@ -25,13 +25,16 @@ fn write(room: &mut [u8], kind: u8, payload: &[u8]) -> usize {
 }
 
 pub struct Datagrams {
-    link: Udp,
+    link: AnyLink,
     peer: Path,
+    /// When it was opened, until the peer has spoken. Only ARP needs the time.
+    opened: Option<std::time::Instant>,
 }
 
 impl Datagrams {
-    pub fn new(link: Udp, address: Address) -> Self {
-        Self { link, peer: Path { address, ..Path::default() } }
+    pub fn new(link: AnyLink, address: Address) -> Self {
+        let opened = Some(std::time::Instant::now());
+        Self { link, peer: Path { address, ..Path::default() }, opened }
     }
 }
 
@@ -52,12 +55,16 @@ impl Wire for Datagrams {
     }
 
     fn receive(&mut self, mut deliver: impl FnMut(u8, &[u8])) {
-        self.link.receive(Instant::ZERO, |path, datagram| {
+        let now = Instant::ZERO + self.opened.map(|opened| opened.elapsed()).unwrap_or_default();
+        self.link.receive(now, |path, datagram| {
             if let [kind, _, payload @ ..] = datagram {
-                self.peer = *path;
+                (self.peer, self.opened) = (*path, None);
                 deliver(*kind, payload);
             }
         });
+        if self.opened.is_some() {
+            self.link.flush();
+        }
     }
 }
 
