@@ -1,6 +1,7 @@
 //! The endpoint: what an application holds and calls.
 
 mod messages;
+mod pace;
 mod peers;
 mod rma;
 mod tables;
@@ -10,6 +11,7 @@ use core::time::Duration;
 pub use peers::{PeerEvent, PeerInfo, PeerState};
 pub use tables::{BYTES_PER_PEER, StaticTables, Tables};
 
+use self::pace::Pace;
 use crate::fault::{Checked, Fault};
 use crate::link::Link;
 use crate::ops::{Operations, Queued};
@@ -35,6 +37,7 @@ pub struct Endpoint<L, S: Storage> {
     /// The caller's time at the last poll, and our own, which never goes back with it.
     polled_at: Instant,
     now: Instant,
+    pace: Pace,
 }
 
 impl<L: Link, S: Storage> Endpoint<L, S> {
@@ -47,14 +50,22 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
         let mut secret = Secret::new(seed);
         let operations = Operations::new(tables.operations, config, secret.derive());
         let transport = Transport::new(operations, tables.transport, &link, config, secret);
-        Ok(Self { link, transport, polled_at: Instant::ZERO, now: Instant::ZERO })
+        Ok(Self {
+            link,
+            transport,
+            polled_at: Instant::ZERO,
+            now: Instant::ZERO,
+            pace: Pace::default(),
+        })
     }
 
     /// Sends what is waiting, takes one burst of arrivals, and runs the timers. Returns whether
     /// anything arrived, in which case more may be waiting.
     #[inline]
     pub fn poll(&mut self, now: Instant) -> bool {
-        self.now = self.now.plus_nanos(now.nanos_since(self.polled_at).min(MAX_STEP_NANOS));
+        let elapsed_nanos = now.nanos_since(self.polled_at).min(MAX_STEP_NANOS);
+        self.pace.on_poll(elapsed_nanos);
+        self.now = self.now.plus_nanos(elapsed_nanos);
         self.polled_at = now;
         let invited = self.transport.records.invite();
         self.transport.count(invited);
@@ -194,7 +205,7 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
         outcome
     }
 
-    /// An idle connection sends at once. A busy one leaves it to the next poll, which packs.
+    /// Sends a transmit at once, or leaves it to the next poll, which packs.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn launch(
         &mut self,
@@ -203,8 +214,9 @@ impl<L: Link, S: Storage> Endpoint<L, S> {
         queued: Result<Queued, Refused<S::Buffer>>,
     ) -> Posted<S> {
         let queued = self.counted_refusal(queued)?;
-        if queued.first && !options.expects_more() {
-            self.transport.send_if_idle(&mut self.link, peer.slot);
+        let most_packets = self.pace.on_transmit(queued.first);
+        if most_packets > 0 && !options.expects_more() {
+            self.transport.send_at_once(&mut self.link, peer.slot, most_packets);
         }
         Ok(queued.ticket)
     }

@@ -166,6 +166,8 @@ pub(crate) struct Packet<M> {
     pub(super) fate: Fate,
     /// Its times are good enough to measure the round trip.
     pub(super) timed: bool,
+    /// It went out after the last poll, which its times are still those of.
+    pub(super) unstamped: bool,
     pub(super) resent: bool,
     pub(super) first_sent_at: Instant,
     pub(super) sent_at: Instant,

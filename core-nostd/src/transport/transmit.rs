@@ -1,6 +1,6 @@
 //! Deciding what each connection sends.
 
-use super::connection::{AckOwed, Connection, Fate, Packet, Packets, State};
+use super::connection::{AckOwed, Fate, Packet, Packets, State};
 use super::outlet::{Draft, Stop, commit};
 use super::rtt::BurstTime;
 use super::{Interest, Records, Transport};
@@ -37,19 +37,21 @@ impl<S: Storage, R: Records> Transport<S, R> {
         }
     }
 
-    /// Sends what was just posted without waiting for a poll, if the connection is idle.
+    /// Sends what was just posted without waiting for a poll, unless the connection has
+    /// `most_packets` on their way already.
     #[inline(never)]
-    pub(crate) fn send_if_idle(&mut self, link: &mut impl Link, peer: PeerIndex) {
+    pub(crate) fn send_at_once(
+        &mut self,
+        link: &mut impl Link,
+        peer: PeerIndex,
+        most_packets: u16,
+    ) {
         let Some(connection) = self.connections.get_mut(peer.index()) else { return };
-        if connection.state == State::Open && connection.session.sent.is_empty() {
+        if connection.state == State::Open && connection.session.unconsumed < most_packets {
             connection.session.unstamped = true;
             // The peer stays woken, so the next poll sees to the timers and to any obstacle.
             if let Err(Stop::Fault(fault)) = self.send_new(link, peer) {
                 self.contain(peer, Err(fault));
-            }
-            if let Some(Connection { session, .. }) = self.connections.get_mut(peer.index()) {
-                // With nothing sent, a probe that is due must not be put off.
-                session.unstamped &= !session.sent.is_empty();
             }
             link.flush();
         }
@@ -119,16 +121,23 @@ impl<S: Storage, R: Records> Transport<S, R> {
         if session.max_datagram == 0 {
             session.size_datagrams(link, &connection.path);
         }
+        let mut needs_timer =
+            session.retry_at.is_none() && self.records.interest(peer)? >= Interest::Awaited;
         if core::mem::take(&mut session.unstamped) {
             let timed = self.now.nanos_since(self.before) <= STAMP_TOLERANCE_NANOS;
             let mut cursor = session.sent.head();
             while let Some(id) = cursor {
                 let packet = self.packets.at_mut(id)?;
-                (packet.first_sent_at, packet.sent_at, packet.timed) = (self.now, self.now, timed);
+                if core::mem::take(&mut packet.unstamped) {
+                    (packet.first_sent_at, packet.sent_at, packet.timed) =
+                        (self.now, self.now, timed);
+                    // The timer is for the oldest packet, and later ones must not put it off.
+                    needs_timer |= cursor == session.sent.head();
+                }
                 cursor = packet.next;
             }
-            session.restart_timer(self.now, self.peer_timeout_nanos);
-        } else if session.retry_at.is_none() && self.records.interest(peer)? >= Interest::Awaited {
+        }
+        if needs_timer {
             session.restart_timer(self.now, self.peer_timeout_nanos);
         }
 
@@ -248,6 +257,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
             *packet = Packet {
                 position: session.send_position,
                 timed: true,
+                unstamped: session.unstamped,
                 first_sent_at: self.now,
                 ..Packet::default()
             };

@@ -8,6 +8,7 @@ mod limits;
 mod matching;
 mod multi_receive;
 mod own_storage;
+mod packing;
 mod peers;
 mod refusals;
 mod rma;
