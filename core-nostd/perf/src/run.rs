@@ -195,7 +195,7 @@ impl<B: Buffer + 'static> Run<B> {
         &mut self,
         endpoint: &mut Endpoint<L, S>,
         supply: &mut impl Supply<B>,
-        completion: Completion<B>,
+        completion: &mut Completion<B>,
     ) {
         // The other failures are a cancellation, or the end of the connection, of which the server
         // is told by an event.
@@ -203,11 +203,11 @@ impl<B: Buffer + 'static> Run<B> {
             && (completion.result.is_ok() || completion.overflow > 0);
         if arrived {
             if self.verify || completion.len != self.size || completion.overflow > 0 {
-                self.check(endpoint, &completion);
+                self.check(endpoint, completion);
             }
             self.seen += 1;
         }
-        let Some(buffer) = completion.buffer else { return };
+        let Some(buffer) = completion.buffer.take() else { return };
         if completion.result.is_err() {
             self.give_back(supply, Some(buffer));
         } else if arrived && self.test == Test::Latency && self.echo.is_none() && !self.stopped {

@@ -109,11 +109,11 @@ impl<B: Buffer + 'static, P: Supply<B>> Server<B, P> {
     pub fn offer<L: Link, S: Storage<Buffer = B>>(
         &mut self,
         endpoint: &mut Endpoint<L, S>,
-        completion: Completion<B>,
+        mut completion: Completion<B>,
     ) -> Option<Completion<B>> {
         match &mut self.run {
             Some(run) if run.owns(&completion) => {
-                run.complete(endpoint, &mut self.supply, completion);
+                run.complete(endpoint, &mut self.supply, &mut completion);
             }
             _ if completion.context == CONTEXT => self.take_request(completion),
             // An answer that failed after its run had ended.

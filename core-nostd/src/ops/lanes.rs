@@ -211,7 +211,9 @@ impl<S: Storage> Operations<S> {
             }
             decrement(&mut outbound.in_flight)?;
             outbound.accepted = outbound.accepted.wrapping_add(1);
-            outbound.allowance = (outbound.allowance + 1).min(MAX_ALLOWANCE);
+            if outbound.allowance < MAX_ALLOWANCE {
+                outbound.allowance += 1;
+            }
             match op.role {
                 Role::Access(verb) if verb.returns_data() => op.stage = Stage::AwaitingData,
                 _ if op.flags.contains(Flags::ANNOUNCE) => op.stage = Stage::AwaitingPull,

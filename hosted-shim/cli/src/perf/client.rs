@@ -104,11 +104,11 @@ impl Client {
         };
         let mut progress = Progress::new(plan, count, started_at);
         let mut step = |core: &mut Core, now| -> Result<bool> {
-            while let Some(completion) = core.next_completion() {
+            while let Some(mut completion) = core.next_completion() {
                 if completion.context == REPLY {
                     return Err(objection(self.read_reply(core, completion)?));
                 }
-                flow.complete(core, completion)?;
+                flow.complete(core, &mut completion)?;
             }
             let newly_ended = flow.ended(core).saturating_sub(ended);
             let newly_posted = flow.post(core, end)?;

@@ -191,17 +191,17 @@ impl Flow {
 
     /// Takes the completion of an operation or an inbox.
     #[inline]
-    pub fn complete(&mut self, core: &Core, completion: Completion<Memory>) -> Result<()> {
+    pub fn complete(&mut self, core: &Core, completion: &mut Completion<Memory>) -> Result<()> {
         completion.result?;
         if self.verify {
-            self.check(core, &completion)?;
+            self.check(core, completion)?;
         }
         if let (Kind::Receive | Kind::Message, Some(answers)) = (completion.kind, &mut self.answers)
         {
             *answers += 1;
             ensure!(*answers <= self.posted, Refusal::Miscounted);
         }
-        match (completion.buffer, &mut self.payload) {
+        match (completion.buffer.take(), &mut self.payload) {
             (Some(inbox), _) if completion.context == INBOX => self.inboxes.push(inbox),
             (Some(buffer), Payload::Own(idle)) => idle.push(buffer),
             _ => {}
