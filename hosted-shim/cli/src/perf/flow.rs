@@ -201,9 +201,10 @@ impl Flow {
             *answers += 1;
             ensure!(*answers <= self.posted, Refusal::Miscounted);
         }
-        match (completion.buffer.take(), &mut self.payload) {
-            (Some(inbox), _) if completion.context == INBOX => self.inboxes.push(inbox),
-            (Some(buffer), Payload::Own(idle)) => idle.push(buffer),
+        match &mut self.payload {
+            _ if completion.buffer.is_none() => {}
+            _ if completion.context == INBOX => self.inboxes.extend(completion.buffer.take()),
+            Payload::Own(idle) => idle.extend(completion.buffer.take()),
             _ => {}
         }
         Ok(())
