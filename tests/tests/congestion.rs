@@ -145,3 +145,21 @@ fn a_lone_lost_datagram_costs_one_timeout() {
     assert_eq!(after.timeouts - before.timeouts, 1);
     assert_eq!(after.datagrams_sent - before.datagrams_sent, 2);
 }
+
+#[test]
+fn one_stall_after_a_burst_does_not_hide_a_queue_for_good() {
+    let mut flows = Flows::new(1, 64 << 10, 8, 1024, through(GIGABIT / 10, 64 * 1514));
+    while flows.cluster[1].traffic().datagrams_sent < 16 {
+        flows.run(Duration::from_nanos(250));
+    }
+    flows.cluster.host_mut(1).paused = true;
+    flows.cluster.run_for(Duration::from_millis(200));
+    flows.cluster.host_mut(1).paused = false;
+    flows.run(Duration::from_secs(1));
+    let before = *flows.cluster[1].traffic();
+    flows.run(Duration::from_secs(2));
+    let after = flows.cluster[1].traffic();
+    let resent = (after.retransmissions - before.retransmissions) as f64
+        / (after.datagrams_sent - before.datagrams_sent) as f64;
+    assert!(resent < 0.01, "{resent} of the datagrams were repeats");
+}

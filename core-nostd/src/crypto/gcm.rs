@@ -4,8 +4,13 @@ use super::Tag;
 
 pub(super) type Nonce = [u8; 12];
 
-/// Vector code is fastest on a multiple of this many bytes.
-pub(super) const STRIDE: usize = if cfg!(feature = "cpu-detection") { 64 } else { 1 };
+/// The cipher is fastest on a multiple of this many bytes.
+pub(super) const STRIDE: usize =
+    if cfg!(all(feature = "cpu-detection", target_arch = "x86_64", target_os = "linux")) {
+        64
+    } else {
+        1
+    };
 
 #[cfg(not(all(feature = "cpu-detection", target_arch = "x86_64", target_os = "linux")))]
 pub(super) use compact::Gcm;

@@ -25,7 +25,6 @@ use primitives::Material;
 
 #[cfg(feature = "keyed")]
 mod primitives {
-
     use hkdf::Hkdf;
     use hmac::{Hmac, KeyInit, Mac};
     use sha2::Sha256;

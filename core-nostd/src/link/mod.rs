@@ -62,7 +62,8 @@ pub trait Link {
     /// The largest datagram that it sends or receives, from [`MIN_DATAGRAM`] to [`MAX_DATAGRAM`].
     fn max_datagram(&self) -> usize;
 
-    /// The largest datagram that it can send to `to`. Asked once for each connection.
+    /// The largest datagram that it can send to `to`. Asked for each connection, and before
+    /// each repeat of its handshake, so a link may look for a route here.
     fn max_datagram_to(&mut self, to: &Address) -> usize {
         let _ = to;
         self.max_datagram()

@@ -69,8 +69,13 @@ impl BurstTime {
     /// Fewer packets than this are not worth timing.
     pub(super) const PACKETS: u16 = 8;
 
+    /// The most by which one burst is believed to exceed twice the average.
+    const SURPRISE_NANOS: u32 = 200_000;
+
     pub(super) fn stop(&mut self, nanos: u64) {
-        self.smoothed = smooth(self.smoothed, u32::try_from(nanos).unwrap_or(u32::MAX));
+        // The caller may have been stalled, and a slow flow may send no later burst to correct that.
+        let most = self.smoothed.saturating_mul(2).saturating_add(Self::SURPRISE_NANOS);
+        self.smoothed = smooth(self.smoothed, nanos.min(most.into()) as u32);
         self.is_running = false;
     }
 }

@@ -197,6 +197,10 @@ impl<S: Storage, R: Records> Transport<S, R> {
             _ if !session.probe_owed => Ok(()),
             State::Connecting => {
                 let (cookie, mut path) = (session.sending_tag.into(), connection.path);
+                if session.timeouts > 0 {
+                    // The link may find that it has no route, and will then say so.
+                    link.max_datagram_to(&path.address);
+                }
                 self.send_greeting(link, &mut path, Greeting { cookie, ..hello }, Some(peer))?;
                 let connection = self.connections.at_mut(peer)?;
                 (connection.path, connection.session.probe_owed) = (path, false);

@@ -15,7 +15,7 @@ pub struct Local {
     #[arg(long, default_value_t)]
     pub link: LinkSpec,
 
-    /// This end's IP[/PREFIX][:PORT]. A DPDK link needs one [default: every address of this host]
+    /// This end's IP[/PREFIX][:PORT]. A DPDK link needs one [default: all IPv4 addresses]
     #[arg(long = "addr", value_name = "ADDRESS")]
     address: Option<LinkAddress>,
 

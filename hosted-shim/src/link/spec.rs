@@ -23,6 +23,9 @@ pub enum ParseError {
     /// The IP address is malformed.
     #[error("{0:?} is not an IP address; write IP[/PREFIX][:PORT], or [IPv6]:PORT")]
     Ip(String),
+    /// An IPv6 address has a zone.
+    #[error("{0:?} has a zone; leave it out, and bind this end to its link-local address there")]
+    Zone(String),
     /// The prefix is malformed or too long.
     #[error("the prefix {text:?} is not a number from 0 to {max}")]
     Prefix {
@@ -143,6 +146,9 @@ impl FromStr for LinkAddress {
         let (ip, prefix) = host.split_once('/').map_or((host, None), |(a, b)| (a, Some(b.trim())));
         let ip = ip.trim();
         let bare = ip.strip_prefix('[').and_then(|ip| ip.strip_suffix(']')).unwrap_or(ip);
+        if bare.contains(':') && bare.contains('%') {
+            return Err(ParseError::Zone(ip.into()));
+        }
         let ip = bare.parse::<IpAddr>().map_err(|_| ParseError::Ip(ip.into()))?.to_canonical();
         let max = if ip.is_ipv4() { 32 } else { 128 };
         let prefix = prefix.map_or(Ok(Self::DEFAULT_PREFIX), |text| {

@@ -46,6 +46,7 @@ fn a_bad_name_is_refused_with_its_cause() {
     for (typed, cause) in [
         ("", "not an IP address"),
         ("10.0.0.256", "\"10.0.0.256\" is not an IP address"),
+        ("[fe80::1%eth0]:7", "has a zone"),
         ("10.0.0.1/33", "prefix \"33\""),
         ("10.0.0.1:65536", "port \"65536\""),
         ("10.0.0.1:", "port \"\""),

@@ -6,13 +6,17 @@ use std::time::{Duration, Instant};
 
 use muslin_core::link::{Blocked, Link, Path};
 use muslin_hosted::link::{AnyLink, LinkAddress};
-use muslin_rig::Namespace;
+use muslin_rig::{Interface, Namespace};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn open(namespace: &Namespace, link: &str, address: &str) -> AnyLink {
     namespace.run(|| AnyLink::open(&link.parse().unwrap(), address.parse().unwrap()).unwrap())
+}
+
+pub fn ip(interface: &Interface, command: &str) -> anyhow::Result<String> {
+    interface.namespace().tool("ip", &command.split(' ').collect::<Vec<_>>())
 }
 
 pub fn path(address: &str) -> Path {

@@ -7,17 +7,13 @@ use muslin_hosted::link::{AnyLink, LinkSpec};
 use muslin_rig::{Interface, Namespace, Pair};
 
 use crate::support::{
-    converse, expect, is_readable, numbered, open, path, path_to, poll, queue, transfer, until,
+    converse, expect, ip, is_readable, numbered, open, path, path_to, poll, queue, transfer, until,
 };
 
 /// A client and a server, each bound to its own IPv4 address.
 fn ends(pair: &Pair) -> (AnyLink, AnyLink) {
     let client = open(pair.client.namespace(), "udp", "10.77.0.2");
     (client, open(pair.server.namespace(), "udp", "10.77.0.1:7515"))
-}
-
-fn ip(interface: &Interface, command: &str) -> Result<String> {
-    interface.namespace().tool("ip", &command.split(' ').collect::<Vec<_>>())
 }
 
 fn add_ipv6(interface: &Interface, address: &str) -> Result<()> {

@@ -5,10 +5,12 @@ use std::net::{SocketAddr, UdpSocket};
 use anyhow::Result;
 use muslin_core::link::{Link, Path};
 use muslin_hosted::link::AnyLink;
-use muslin_rig::Pair;
+use muslin_rig::{Namespace, Pair};
 use rustix::net::{self, AddressFamily, SocketType, sockopt};
 
-use crate::support::{converse, is_readable, open, path, path_to, poll, queue, transfer, until};
+use crate::support::{
+    converse, ip, is_readable, open, path, path_to, poll, queue, transfer, until,
+};
 
 /// Plays ping-pong for long enough to connect both ends, and returns the way back.
 fn rally(client: &mut AnyLink, server: &mut AnyLink, there: Path) -> Path {
@@ -73,6 +75,33 @@ fn a_wildcard_link_still_answers_from_the_address_that_was_used() -> Result<()> 
             rally(&mut client, &mut server, there);
             assert_eq!(connected_port(&client), Some(port));
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_link_local_peer_does_not_tie_the_socket_to_its_interface() -> Result<()> {
+    let host = Namespace::new()?;
+    let [first, near] = host.veth("eth0", &Namespace::new()?, "eth0")?;
+    let [second, far] = host.veth("eth1", &Namespace::new()?, "eth0")?;
+    for (interface, address) in [
+        (&first, "fd00::1"),
+        (&first, "fe80::1"),
+        (&near, "fe80::2"),
+        (&second, "fd01::1"),
+        (&far, "fd01::2"),
+    ] {
+        interface.add_ipv6(address.parse()?)?;
+    }
+    ip(&first, "-6 route add default via fe80::2 dev eth0")?;
+    ip(&near, "-6 route add fd00::/64 dev eth0")?;
+    ip(&far, "-6 route add default via fd01::1")?;
+    let mut server = open(&host, "udp", "fd00::1");
+    let there = path_to(&server);
+    for (interface, address) in [(&near, "fe80::2"), (&far, "fd01::2")] {
+        let mut client = open(interface.namespace(), "udp", address);
+        rally(&mut client, &mut server, there);
+        assert_eq!(connected_port(&server), Some(client.local_address().port()));
     }
     Ok(())
 }

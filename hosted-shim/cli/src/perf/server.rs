@@ -20,7 +20,7 @@ pub fn serve(local: &Local) -> Result<()> {
     loop {
         match spin::until(&endpoint, |core| server.serve(core)) {
             Event::Started(peer, Plan { test, size, .. }) => {
-                eprintln!("Serving {}: {test}, {size} bytes", name(peer));
+                eprintln!("Serving {}: {test}, {size} B", name(peer));
             }
             Event::Refused(peer, why) => eprintln!("The server refused {}: {why}", name(peer)),
             Event::Failed(why) => outcome = Err(why),

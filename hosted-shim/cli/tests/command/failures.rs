@@ -18,6 +18,12 @@ fn an_absent_server_is_an_error() -> Result<()> {
 }
 
 #[test]
+fn a_missing_route_is_not_blamed_on_the_server() -> Result<()> {
+    assert_fails(start(&Namespace::new()?, "ping 10.9.9.9")?, 1, "no route");
+    Ok(())
+}
+
+#[test]
 fn an_endpoint_that_is_no_benchmark_server_is_an_error() -> Result<()> {
     let host = Namespace::new()?;
     let _bystander = host.run(|| Endpoint::bind("127.0.0.1:7515"))?;

@@ -1,7 +1,6 @@
 //! `fi_getinfo`: what the provider offers, without opening any device.
 
 mod hints;
-
 mod offer;
 mod place;
 

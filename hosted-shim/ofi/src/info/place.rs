@@ -12,7 +12,6 @@ use muslin_hosted::link::{
 };
 
 use super::Hints;
-
 use crate::abi::{FI_SOCKADDR_IN, FI_SOCKADDR_IN6};
 use crate::error::{Errno, Result, ensure};
 use crate::host;

@@ -27,14 +27,18 @@ pub(super) struct Direct {
     /// Opened with the main socket, and so in its network namespace, but bound only when needed.
     fd: OwnedFd,
     is_bound: bool,
+    /// Where the kernel has it connected, unless that is nowhere.
     connected: Option<Path>,
+    /// It is connected along `candidate`, and trusted to send there.
+    is_serving: bool,
     candidate: Path,
     lead: u8,
 }
 
 impl Direct {
     pub(super) fn new(fd: OwnedFd) -> Self {
-        Self { fd, is_bound: false, connected: None, candidate: Path::default(), lead: 0 }
+        let candidate = Path::default();
+        Self { fd, is_bound: false, connected: None, is_serving: false, candidate, lead: 0 }
     }
 
     /// Whether anything can arrive here.
@@ -45,7 +49,7 @@ impl Direct {
 
     #[inline]
     pub(super) fn carries(&self, path: &Path) -> bool {
-        self.lead > 0 && self.connected.as_ref() == Some(path)
+        self.is_serving && self.candidate == *path
     }
 
     /// Counts a packet that went along `path`, by either socket.
@@ -56,19 +60,20 @@ impl Direct {
         } else if self.lead >= DISSENT {
             self.lead -= DISSENT;
         } else {
-            (self.candidate, self.lead) = (*path, 0);
+            self.stand_down();
+            self.candidate = *path;
         }
     }
 
     /// Leaves the peer to the main socket, until it is elected again.
     pub(super) fn stand_down(&mut self) {
-        (self.candidate, self.lead) = (Path::default(), 0);
+        (self.is_serving, self.lead) = (false, 0);
     }
 
     /// Whether the votes call for a [`switch`](Self::switch).
     #[inline]
     pub(super) fn is_outdated(&self) -> bool {
-        self.connected != Some(self.candidate) && (self.connected.is_some() || self.lead == ELECTED)
+        !self.is_serving && (self.connected.is_some() || self.lead == ELECTED)
     }
 
     /// Lets go of the last peer, and takes the elected one if there is one. Both sockets should be
@@ -78,7 +83,7 @@ impl Direct {
         let elected = (self.lead == ELECTED).then_some(self.candidate);
         let last = self.connected.take();
         if elected.is_some_and(|path| self.connect(main, &path, hops) == Ok(true)) {
-            self.connected = elected;
+            (self.connected, self.is_serving) = (elected, true);
         } else if let Some(path) = elected.or(last) {
             let (mut nobody, _) = hops.resolve(&path);
             nobody.set_port(DISCARD_PORT);
@@ -103,8 +108,10 @@ impl Direct {
                 return Ok(false);
             }
         }
-        if SocketAddr::try_from(own)?.ip().is_unspecified() {
-            // A wildcard socket keeps its first route's source address until it is disconnected.
+        // Until it is disconnected, it keeps its first route's source address and its last peer's
+        // interface. That would also forget the interface of a link-local address of its own.
+        if !matches!(SocketAddr::try_from(own)?, SocketAddr::V6(own) if own.ip().is_unicast_link_local())
+        {
             net::connect_unspec(&self.fd)?;
         }
         let (to, from) = hops.resolve(path);

@@ -154,8 +154,13 @@ impl Link for Udp {
         Ok(self.sender.reserve(path))
     }
 
-    /// The hop is the address by which the peer knows us, so it must stay.
-    fn doubt(&mut self, _: &mut Path) {}
+    /// The hop is the address by which the peer knows us, so it must stay. What the connected socket
+    /// remembers of the route need not.
+    fn doubt(&mut self, path: &mut Path) {
+        if self.direct.carries(path) {
+            self.direct.stand_down();
+        }
+    }
 
     #[inline]
     fn commit(&mut self, len: usize) {
