@@ -51,20 +51,22 @@ fn main() -> Result<()> {
     let Arguments { link, number, addresses } = Arguments::parse();
     let own = addresses.get(number).context("the node's number has no address")?;
     let link = AnyLink::open(&link, own.or_default_port())?;
-    let endpoint: Endpoint = Endpoint::new(link, &CONFIG)?;
     let life = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64;
 
-    // A peer that comes before the window does would be turned down.
-    let mut core = endpoint.lock();
-    let memory = vec![1u64; addresses.len() * REGION_BYTES / 8];
-    core.open_window(memory, WindowOptions::READ_WRITE.key(WINDOW))?;
-    let mut flows = Vec::new();
-    for address in addresses.iter().filter(|&address| address != own) {
-        let peer = core.add_peer(address.or_default_port().address())?;
-        let region = Target::new(peer, WINDOW).at((number * REGION_BYTES) as u64);
-        flows.push((Outflow::new(life, region), Inflow::new(&mut core, peer)?));
-    }
-    drop(core);
+    // The other nodes are calling already. One that was heard first would find no window, and would
+    // take a slot out of the order of `flows`.
+    let (endpoint, flows) = Endpoint::prepared(link, &CONFIG, |core| {
+        let memory = vec![1u64; addresses.len() * REGION_BYTES / 8];
+        core.open_window(memory, WindowOptions::READ_WRITE.key(WINDOW))?;
+        let others = addresses.iter().filter(|&address| address != own);
+        let flow = |address: &LinkAddress| {
+            let peer = core.add_peer(address.or_default_port().address())?;
+            let region = Target::new(peer, WINDOW).at((number * REGION_BYTES) as u64);
+            Ok((Outflow::new(life, region), Inflow::new(core, peer)?))
+        };
+        others.map(flow).collect::<Result<Vec<_>>>()
+    })?;
+    let mut flows = flows?;
 
     let mut rng = Rng::with_seed(life);
     for turn in 0.. {

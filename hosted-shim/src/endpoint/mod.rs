@@ -89,16 +89,27 @@ impl<B: Buffer + Send + 'static> Endpoint<B> {
     ///
     /// If the variable `MUSLIN_CAPTURE` names a file, the link is [captured](AnyLink::capture).
     pub fn new(link: AnyLink, config: &Config) -> Result<Self, StartError> {
+        Self::prepared(link, config, |_| ()).map(|(endpoint, ())| endpoint)
+    }
+
+    /// The same, once `prepare` has run, before which no peer is heard. A server that restarts at
+    /// a known address adds its peers and opens its windows there, or an early access would fail.
+    pub fn prepared<T>(
+        link: AnyLink,
+        config: &Config,
+        prepare: impl FnOnce(&mut Core<B>) -> T,
+    ) -> Result<(Self, T), StartError> {
         let link = match env::var_os("MUSLIN_CAPTURE").filter(|file| !file.is_empty()) {
             Some(file) if !matches!(link, AnyLink::Capture(_)) => link.capture(file)?,
             _ => link,
         };
-        let core =
+        let mut core =
             Core::new(link, config, Tables::allocate(config)?, Seed::from_entropy(random()?))?;
         let keyed = if config.key.is_some() { "with" } else { "without" };
         log::info!("opened an endpoint at {}, {keyed} a key", core.address());
+        let prepared = prepare(&mut core);
         let shared = Arc::new(Shared::new(core)?);
-        Ok(Self { background: Background::start(Arc::clone(&shared))?, shared })
+        Ok((Self { background: Background::start(Arc::clone(&shared))?, shared }, prepared))
     }
 }
 

@@ -4,7 +4,11 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::Result;
-use muslin_hosted::{Address, Core, Endpoint, Failure, Kind, Selector};
+use muslin_core::link::Link;
+use muslin_hosted::link::AnyLink;
+use muslin_hosted::{
+    Address, Config, Core, Endpoint, Failure, Key, Kind, Memory, Selector, Target, WindowOptions,
+};
 use muslin_rig::{Namespace, Pair, Process};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
@@ -13,6 +17,22 @@ use crate::support::{PATIENCE, exercise, loopback, next, next_bytes, open, patte
 
 const SERVER: Address = Address::v4([127, 0, 0, 1], 7515);
 const PROMISED: Duration = Duration::from_secs(10);
+
+#[test]
+fn an_access_that_comes_while_its_target_is_being_prepared_succeeds() -> Result<()> {
+    let (client, link) =
+        (Endpoint::bind("127.0.0.1")?, AnyLink::open(&"udp".parse()?, "127.0.0.1".parse()?)?);
+    let target = Target::new(client.add_peer(link.local_address())?, Key(7));
+    client.write(target, "early", 0)?;
+    let (server, opened) = Endpoint::<Memory>::prepared(link, &Config::HOSTED, |core| {
+        thread::sleep(Duration::from_millis(50));
+        core.add_peer(client.address())?;
+        anyhow::Ok(core.open_window(vec![0u8; 5], WindowOptions::READ_WRITE.key(Key(7)))?)
+    })?;
+    next(&client, Kind::Write)?;
+    assert_eq!(server.close_window(opened?)?.to_vec(), b"early");
+    Ok(())
+}
 
 #[test]
 fn dropping_an_endpoint_delivers_its_last_message_though_the_first_copy_is_lost() -> Result<()> {
