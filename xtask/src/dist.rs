@@ -90,15 +90,9 @@ impl Task {
     }
 }
 
-/// `cargo package --workspace` alone would also take the test crates, which it cannot package.
 fn crates(workspace: &Workspace) -> Result<()> {
-    let (private, published): (Vec<_>, Vec<_>) =
-        workspace.packages.iter().partition(|package| package.is_private());
-    cargo("package")
-        .args(["--workspace", "--allow-dirty", "--no-verify", "--quiet"])
-        .args(private.iter().map(|package| format!("--exclude={}", package.name)))
-        .run()?;
-    for package in published {
+    cargo("package").args(["--workspace", "--allow-dirty", "--no-verify", "--quiet"]).run()?;
+    for package in workspace.packages.iter().filter(|package| !package.is_private()) {
         let file = format!("package/{}-{}.crate", package.name, package.version);
         println!("{}", workspace.target_directory.join(file).display());
     }

@@ -42,6 +42,7 @@ pub struct Workspace {
 pub struct Package {
     pub name: String,
     pub version: String,
+    description: Option<String>,
     /// The registries that it may go to, unless that is any.
     publish: Option<Vec<String>>,
     features: BTreeMap<String, Vec<String>>,
@@ -90,7 +91,7 @@ impl Workspace {
 impl Package {
     /// Whether it is only for work on this repository.
     pub fn is_private(&self) -> bool {
-        self.publish.as_ref().is_some_and(Vec::is_empty)
+        self.description.is_none() || self.publish.as_ref().is_some_and(Vec::is_empty)
     }
 
     /// The package's features, apart from `default`.
