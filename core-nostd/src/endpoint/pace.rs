@@ -4,7 +4,7 @@
 //! calls would only keep its peers waiting, so the time between polls decides.
 
 /// Transmits that are this far apart on average gain little from sharing a datagram.
-const LEISURELY_NANOS: u64 = 5_000;
+const LEISURELY_NANOS: u64 = 12_000;
 
 /// Even then, a burst costs no more than this many datagrams before it is packed.
 const LEISURELY_PACKETS: u16 = 4;
