@@ -17,7 +17,7 @@ pub(super) use compact::Gcm;
 #[cfg(all(feature = "cpu-detection", target_arch = "x86_64", target_os = "linux"))]
 pub(super) use wide::Gcm;
 
-/// RustCrypto's: small, and the faster of the two where there are no AES instructions.
+/// RustCrypto's: portable, and small enough for firmware.
 #[cfg(any(test, not(all(feature = "cpu-detection", target_arch = "x86_64", target_os = "linux"))))]
 mod compact {
     use aes_gcm::aead::AeadInOut;
