@@ -71,6 +71,7 @@ impl<S: Storage> Sources<'_, S> {
         Ok(Some(end as usize))
     }
 
+    /// [`write_any_piece`](Self::write_any_piece), kept out of the loop that packs small messages.
     #[inline(never)]
     fn write_other_piece(
         &mut self,
@@ -83,7 +84,7 @@ impl<S: Storage> Sources<'_, S> {
         self.write_any_piece(id, op, start, end, room)
     }
 
-    /// The same for anything but a whole message.
+    /// [`write_piece`](Self::write_piece) for anything but a whole message.
     #[inline(always)]
     pub(super) fn write_any_piece(
         &mut self,

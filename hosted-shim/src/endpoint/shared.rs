@@ -137,7 +137,7 @@ impl<B: Buffer + 'static> Shared<B> {
     }
 }
 
-/// Every poll reads this, and `std`'s arithmetic on it would take a fifth of an idle one.
+/// Every poll reads this, so it does without `std`'s checked arithmetic.
 #[inline]
 fn monotonic_nanos() -> u64 {
     let Timespec { tv_sec, tv_nsec } = clock_gettime(ClockId::Monotonic);

@@ -6,13 +6,43 @@ use std::time::{Duration, Instant};
 
 use muslin_core::link::{Blocked, Link, Path};
 use muslin_hosted::link::{AnyLink, LinkAddress};
-use muslin_rig::{Interface, Namespace};
+use muslin_rig::{Interface, Namespace, Pair};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn open(namespace: &Namespace, link: &str, address: &str) -> AnyLink {
     namespace.run(|| AnyLink::open(&link.parse().unwrap(), address.parse().unwrap()).unwrap())
+}
+
+/// A `udp` client and server, each bound to its own IPv4 address.
+pub fn ends(pair: &Pair) -> (AnyLink, AnyLink) {
+    let client = open(pair.client.namespace(), "udp", "10.77.0.2");
+    (client, open(pair.server.namespace(), "udp", "10.77.0.1:7515"))
+}
+
+/// Calls `visit` with a client, a wildcard `udp` server, and each path to it. The server's host has
+/// two addresses of each IP version.
+pub fn for_each_wildcard_address(
+    visit: impl Fn(&mut AnyLink, &mut AnyLink, Path),
+) -> anyhow::Result<()> {
+    let pair = Pair::veth()?;
+    pair.server.add_address("10.77.0.9/24")?;
+    for (interface, address) in
+        [(&pair.server, "fd00::1"), (&pair.server, "fd00::9"), (&pair.client, "fd00::2")]
+    {
+        interface.add_ipv6(address.parse()?)?;
+    }
+    let all = ["10.77.0.9", "10.77.0.1", "[fd00::1]", "[fd00::9]"];
+    for (wildcard, addresses) in [("0.0.0.0", &all[..2]), ("::", &all[..])] {
+        let mut server = open(pair.server.namespace(), "udp", wildcard);
+        let mut client = open(pair.client.namespace(), "udp", "::");
+        let port = server.local_address().port();
+        for ip in addresses {
+            visit(&mut client, &mut server, path(&format!("{ip}:{port}")));
+        }
+    }
+    Ok(())
 }
 
 pub fn ip(interface: &Interface, command: &str) -> anyhow::Result<String> {

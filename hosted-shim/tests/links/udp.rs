@@ -7,14 +7,9 @@ use muslin_hosted::link::{AnyLink, LinkSpec};
 use muslin_rig::{Interface, Namespace, Pair};
 
 use crate::support::{
-    converse, expect, ip, is_readable, numbered, open, path, path_to, poll, queue, transfer, until,
+    converse, ends, expect, for_each_wildcard_address, ip, is_readable, numbered, open, path,
+    path_to, poll, queue, transfer, until,
 };
-
-/// A client and a server, each bound to its own IPv4 address.
-fn ends(pair: &Pair) -> (AnyLink, AnyLink) {
-    let client = open(pair.client.namespace(), "udp", "10.77.0.2");
-    (client, open(pair.server.namespace(), "udp", "10.77.0.1:7515"))
-}
 
 fn add_ipv6(interface: &Interface, address: &str) -> Result<()> {
     interface.add_ipv6(address.parse()?)
@@ -60,27 +55,12 @@ fn a_run_of_datagrams_crosses_the_kernel_as_one_packet() -> Result<()> {
 
 #[test]
 fn a_wildcard_link_answers_from_the_address_that_was_used() -> Result<()> {
-    let pair = Pair::veth()?;
-    pair.server.add_address("10.77.0.9/24")?;
-    add_ipv6(&pair.server, "fd00::1")?;
-    add_ipv6(&pair.server, "fd00::9")?;
-    add_ipv6(&pair.client, "fd00::2")?;
-    let all = ["10.77.0.1", "10.77.0.9", "[fd00::1]", "[fd00::9]"];
-    for (wildcard, addresses) in [("0.0.0.0", &all[..2]), ("::", &all[..])] {
-        let mut server = open(pair.server.namespace(), "udp", wildcard);
-        let mut client = open(pair.client.namespace(), "udp", "::");
-        let port = server.local_address().port();
-        for there in addresses.iter().map(|ip| path(&format!("{ip}:{port}"))) {
-            for lengths in [&[8][..], &[1000; 5]] {
-                let back = transfer(&mut client, &mut server, there, lengths);
-                assert_eq!(
-                    transfer(&mut server, &mut client, back, lengths).address,
-                    there.address
-                );
-            }
+    for_each_wildcard_address(|client, server, there| {
+        for lengths in [&[8][..], &[1000; 5]] {
+            let back = transfer(client, server, there, lengths);
+            assert_eq!(transfer(server, client, back, lengths).address, there.address);
         }
-    }
-    Ok(())
+    })
 }
 
 #[test]

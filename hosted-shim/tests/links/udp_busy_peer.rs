@@ -9,7 +9,8 @@ use muslin_rig::{Namespace, Pair};
 use rustix::net::{self, AddressFamily, SocketType, sockopt};
 
 use crate::support::{
-    converse, ip, is_readable, open, path, path_to, poll, queue, transfer, until,
+    converse, ends, for_each_wildcard_address, ip, is_readable, open, path_to, poll, queue,
+    transfer, until,
 };
 
 /// Plays ping-pong for long enough to connect both ends, and returns the way back.
@@ -59,24 +60,10 @@ fn the_connected_socket_follows_the_busy_peer_and_others_still_get_through() -> 
 
 #[test]
 fn a_wildcard_link_still_answers_from_the_address_that_was_used() -> Result<()> {
-    let pair = Pair::veth()?;
-    pair.server.add_address("10.77.0.9/24")?;
-    for (interface, address) in
-        [(&pair.server, "fd00::1"), (&pair.server, "fd00::9"), (&pair.client, "fd00::2")]
-    {
-        interface.add_ipv6(address.parse()?)?;
-    }
-    let all = ["10.77.0.9", "10.77.0.1", "[fd00::1]", "[fd00::9]"];
-    for (wildcard, addresses) in [("0.0.0.0", &all[..2]), ("::", &all[..])] {
-        let mut server = open(pair.server.namespace(), "udp", wildcard);
-        let mut client = open(pair.client.namespace(), "udp", "::");
-        let port = server.local_address().port();
-        for there in addresses.iter().map(|ip| path(&format!("{ip}:{port}"))) {
-            rally(&mut client, &mut server, there);
-            assert_eq!(connected_port(&client), Some(port));
-        }
-    }
-    Ok(())
+    for_each_wildcard_address(|client, server, there| {
+        rally(client, server, there);
+        assert_eq!(connected_port(client), Some(there.address.port()));
+    })
 }
 
 #[test]
@@ -109,8 +96,7 @@ fn a_link_local_peer_does_not_tie_the_socket_to_its_interface() -> Result<()> {
 #[test]
 fn an_icmp_error_for_one_datagram_does_not_lose_the_next() -> Result<()> {
     let pair = Pair::veth()?;
-    let mut client = open(pair.client.namespace(), "udp", "10.77.0.2");
-    let mut server = open(pair.server.namespace(), "udp", "10.77.0.1:7515");
+    let (mut client, mut server) = ends(&pair);
     let there = path_to(&server);
     rally(&mut client, &mut server, there);
     drop(server);
@@ -126,8 +112,7 @@ fn an_icmp_error_for_one_datagram_does_not_lose_the_next() -> Result<()> {
 #[test]
 fn nobody_else_can_bind_the_port() -> Result<()> {
     let pair = Pair::veth()?;
-    let mut client = open(pair.client.namespace(), "udp", "10.77.0.2");
-    let mut server = open(pair.server.namespace(), "udp", "10.77.0.1:7515");
+    let (mut client, mut server) = ends(&pair);
     let there = path_to(&server);
     rally(&mut client, &mut server, there);
     assert!(connected_port(&server).is_some());

@@ -2,7 +2,7 @@
 //!
 //! rustix has none of these control messages and no `recvmmsg`, nix's batches share one set of
 //! control messages among all their destinations, and libc's wrappers are cancellation points,
-//! which makes an empty poll a tenth slower.
+//! which slows every poll.
 
 use std::mem::{self, MaybeUninit};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
