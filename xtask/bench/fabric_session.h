@@ -4,28 +4,27 @@
 #include <getopt.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
-#include <rdma/fi_domain.h>
-#include <rdma/fi_endpoint.h>
-#include <stdbool.h>
-#include <unistd.h>
+#include <rdma/fi_ext_muslin.h>
 
-enum { CONTEXTS = 2 * BATCH, PAGE = 4096, MIB = 1 << 20, PATIENCE_S = 30, PIECES = 4 };
+enum { CONTEXTS = 2 * BATCH, MULTI_BYTES = 256 << 10, PATIENCE_S = 30 };
 
 enum test {
-    LATENCY,    /* Ping-pong. */
-    BLOCKING,   /* Ping-pong, waiting in fi_cq_sread. */
-    MIXED,      /* Ping-pong while 1 MiB messages flow to the server. */
-    ATOMIC,     /* Fetch-adds, one at a time. */
-    STREAM,     /* One-way messages. */
-    COLD,       /* The same, from and into memory that is not in cache. */
-    DUPLEX,     /* The same, both ways at once; the figures are of one way. */
-    MULTI,      /* The same, into multi-receive buffers. */
-    VECTOR,     /* The same, gathered from and scattered to PIECES pieces. */
-    TAGGED,     /* The same, each with a tag of its own. */
-    WILDCARD,   /* Tagged messages into receives that ignore the tag. */
-    UNEXPECTED, /* Tagged messages that arrive before their receives are posted. */
+    LATENCY,     /* Ping-pong. */
+    BLOCKING,    /* Ping-pong, waiting in fi_cq_sread. */
+    MIXED,       /* An 8-byte round trip that is posted behind AHEAD messages. */
+    STREAM,      /* One-way messages. */
+    DUPLEX,      /* The same, both ways at once; the figures are of one way. */
+    MULTI,       /* The same, into multi-receive buffers. */
+    VECTOR,      /* The same, gathered from and scattered to PIECES pieces. */
+    TAGGED,      /* The same, each with a tag of its own. */
+    WILDCARD,    /* Tagged messages into receives that ignore the tag. */
+    UNEXPECTED,  /* Tagged messages that arrive before their receives are posted. */
     WRITE,
     READ,
+    TYPED_WRITE, /* To 64-bit integers of the other byte order, by muslin's extension. */
+    TYPED_READ,
+    FETCH,       /* 64-bit fetch-adds, one operation at a time. */
+    ACCUMULATE,  /* 64-bit adds. */
     TESTS
 };
 
@@ -36,10 +35,8 @@ static const struct {
 } TRAITS[TESTS] = {
     [LATENCY] = {"latency", 1, 0},
     [BLOCKING] = {"blocking", 1, 0},
-    [MIXED] = {"mixed", 1, FI_TAGGED},
-    [ATOMIC] = {"atomic", 1, FI_ATOMIC},
+    [MIXED] = {"mixed", AHEAD, FI_TAGGED},
     [STREAM] = {"stream", BATCH, 0},
-    [COLD] = {"cold", BATCH, 0},
     [DUPLEX] = {"duplex", BATCH, 0},
     [MULTI] = {"multi", BATCH, FI_MULTI_RECV},
     [VECTOR] = {"vector", BATCH, 0},
@@ -48,20 +45,23 @@ static const struct {
     [UNEXPECTED] = {"unexpected", BATCH, FI_TAGGED},
     [WRITE] = {"write", BATCH, FI_RMA},
     [READ] = {"read", BATCH, FI_RMA},
+    [TYPED_WRITE] = {"typed-write", BATCH, FI_RMA},
+    [TYPED_READ] = {"typed-read", BATCH, FI_RMA},
+    [FETCH] = {"fetch", 1, FI_ATOMIC},
+    [ACCUMULATE] = {"accumulate", BATCH, FI_ATOMIC},
 };
 
 static const char USAGE[] =
     "usage: fabric_perf server|client --exchange DIR --provider NAME [--addr IP]\n"
-    "           --test TEST --size BYTES --iters N [--verify]\n"
-    "tests: latency blocking mixed atomic stream cold duplex multi vector tagged wildcard\n"
-    "       unexpected write read";
+    "           --test TEST [--verify] SIZE,ITERATIONS[,COLD_BYTES]...\n"
+    "tests: latency blocking mixed stream duplex multi vector tagged wildcard unexpected\n"
+    "       write read typed-write typed-read fetch accumulate";
 
 static struct {
-    bool server, verify;
+    bool server;
     const char *exchange, *provider, *address;
     enum test test;
-    size_t size, iterations;
-} options = {.test = TESTS, .size = 8};
+} options = {.test = TESTS};
 
 /* What an end tells the other about itself. Both ends must have the same byte order. */
 struct card {
@@ -75,15 +75,16 @@ static struct fid_domain *domain;
 static struct fid_av *av;
 static struct fid_cq *cq;
 static struct fid_ep *endpoint;
+/* It holds both rings, and then a page of `words` for signals. */
 static struct fid_mr *region;
+static unsigned char *words;
 static void *descriptor;
 static fi_addr_t peer;
 static struct card peer_card;
-/* One registered region: slots to send from, slots to receive into, a page for signals and
- * operands, and room for multi-receive buffers or background traffic. */
-static unsigned char *outgoing, *incoming, *words, *spare;
-/* One less than the number of slots, which is a power of two. */
-static size_t slot_mask;
+/* For the typed tests: our incoming ring as a window, and the peer's. */
+static struct fi_muslin_ops_typed *typed;
+static struct fid_mr *typed_region;
+static struct fid_muslin_view *view;
 
 static void progress(void);
 
@@ -93,13 +94,20 @@ static void check(ssize_t result, const char *call) {
     if (result < 0) errx(1, "%s: %s", call, fi_strerror((int)-result));
 }
 
+static bool is_typed(void) { return options.test == TYPED_WRITE || options.test == TYPED_READ; }
+
+/* Whether the server learns of a round's end from a signal that follows it. */
+static bool is_signalled(void) {
+    return options.test == WRITE || options.test == TYPED_WRITE || options.test == ACCUMULATE ||
+           options.test == UNEXPECTED;
+}
+
 /* ---- Options ---- */
 
 static void parse_options(int argc, char **argv) {
     static const struct option known[] = {
         {"exchange", required_argument, NULL, 'x'}, {"provider", required_argument, NULL, 'p'},
         {"addr", required_argument, NULL, 'a'},     {"test", required_argument, NULL, 't'},
-        {"size", required_argument, NULL, 's'},     {"iters", required_argument, NULL, 'n'},
         {"verify", no_argument, NULL, 'v'},         {0},
     };
     for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
@@ -107,9 +115,7 @@ static void parse_options(int argc, char **argv) {
         case 'x': options.exchange = optarg; break;
         case 'p': options.provider = optarg; break;
         case 'a': options.address = optarg; break;
-        case 's': options.size = number(optarg); break;
-        case 'n': options.iterations = number(optarg); break;
-        case 'v': options.verify = true; break;
+        case 'v': verifying = true; break;
         case 't':
             options.test = 0;
             while (options.test < TESTS && strcmp(optarg, TRAITS[options.test].name))
@@ -118,13 +124,20 @@ static void parse_options(int argc, char **argv) {
         default: errx(2, "%s", USAGE);
         }
     }
-    const char *role = optind + 1 == argc ? argv[optind] : "";
+    const char *role = optind + 1 < argc ? argv[optind] : "";
     options.server = !strcmp(role, "server");
     if ((!options.server && strcmp(role, "client")) || !options.exchange || !options.provider ||
-        options.test == TESTS || !options.iterations)
+        options.test == TESTS)
         errx(2, "%s", USAGE);
-    if (options.test == ATOMIC && options.size != sizeof(uint64_t)) errx(2, "atomic takes 8 bytes");
-    if (options.test == MULTI && !options.size) errx(2, "multi takes at least 1 byte");
+    parse_points(argv + optind + 1);
+    round_length = TRAITS[options.test].round_length;
+    if (options.test == MULTI) least_ring_bytes = MULTI_BYTES;
+
+    bool in_words = is_typed() || TRAITS[options.test].capabilities & FI_ATOMIC;
+    size_t unit = in_words ? 8 : options.test == MULTI ? 1 : 0;
+    for (size_t i = 0; unit && i < point_count; i++)
+        if (!points[i].size || points[i].size % unit)
+            errx(2, "this test's sizes are positive multiples of %zu", unit);
 }
 
 /* ---- Set-up ---- */
@@ -136,7 +149,8 @@ static double open_endpoint(void) {
     hints->caps = FI_MSG | TRAITS[options.test].capabilities;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
-    hints->tx_attr->msg_order = FI_ORDER_SAS | (options.test == WRITE ? FI_ORDER_SAW : 0);
+    bool writes = options.test == WRITE || options.test == TYPED_WRITE;
+    hints->tx_attr->msg_order = FI_ORDER_SAS | (writes ? FI_ORDER_SAW : 0);
     hints->rx_attr->msg_order = hints->tx_attr->msg_order;
     if (options.test == VECTOR) hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = PIECES;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
@@ -160,41 +174,24 @@ static double open_endpoint(void) {
     CHECK(fi_endpoint(domain, info, &endpoint, NULL));
     CHECK(fi_ep_bind(endpoint, &av->fid, 0));
     CHECK(fi_ep_bind(endpoint, &cq->fid, FI_TRANSMIT | FI_RECV));
+    /* Each multi-receive buffer is filled to its last byte. */
     if (options.test == MULTI)
-        CHECK(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &options.size,
-                        sizeof options.size));
+        CHECK(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &(size_t){1},
+                        sizeof(size_t)));
     CHECK(fi_enable(endpoint));
     return seconds() - start;
 }
 
-static size_t round_length(void) { return TRAITS[options.test].round_length; }
-
-static size_t whole_pages(size_t bytes) { return (bytes + PAGE - 1) / PAGE * PAGE; }
-
-/* Holds two rounds, so that two such buffers never both run out within one. */
-static size_t multi_bytes(void) { return 2 * BATCH * options.size + 64 * PAGE; }
-
-static size_t slots_wanted(void) {
-    if (options.test == COLD && !options.verify) {
-        long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
-        return (cache > 64 * MIB ? (size_t)cache : 64 * MIB) / (options.size ? options.size : 1) + 1;
-    }
-    if (!options.verify) return 1;
-    return options.iterations < round_length() ? options.iterations : round_length();
+static struct fi_muslin_layout words_in(enum fi_muslin_order order) {
+    static const struct fi_muslin_field word = {FI_UINT64, 0, 1};
+    return (struct fi_muslin_layout){&word, 1, 8, order};
 }
 
 static void register_memory(void) {
-    while (slot_mask + 1 < slots_wanted()) slot_mask = 2 * slot_mask + 1;
-    size_t slots = whole_pages((slot_mask + 1) * options.size);
-    /* Data that goes one way needs one set of slots. */
-    size_t sets = options.test == COLD || options.test == STREAM ? 1 : 2;
-    size_t more = options.test == MULTI ? 2 * multi_bytes() : options.test == MIXED ? MIB : 0;
-    size_t total = sets * slots + PAGE + whole_pages(more);
-    if (!(outgoing = aligned_alloc(PAGE, total))) err(1, "%zu bytes of buffers", total);
-    memset(outgoing, 1, total);
-    incoming = outgoing + (sets - 1) * slots;
-    words = incoming + slots;
-    spare = words + PAGE;
+    size_t ring = ring_bytes(), total = 2 * ring + PAGE;
+    outgoing = allocate(total);
+    incoming = outgoing + ring;
+    words = incoming + ring;
 
     uint64_t access = FI_SEND | FI_RECV;
     if (info->caps & (FI_RMA | FI_ATOMIC))
@@ -205,27 +202,34 @@ static void register_memory(void) {
         CHECK(fi_mr_enable(region));
     }
     descriptor = fi_mr_desc(region);
+    if (!is_typed()) return;
+    CHECK(fi_open_ops(&domain->fid, FI_MUSLIN_TYPED_OPS, 0, (void **)&typed, NULL));
+    bool is_big = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
+    struct fi_muslin_layout foreign = words_in(is_big ? FI_MUSLIN_LITTLE_ENDIAN : FI_MUSLIN_BIG_ENDIAN);
+    CHECK(typed->mr_reg(domain, incoming, ring, access, 2, &foreign, 1, &typed_region, NULL));
 }
 
-static char *exchange_path(const char *stage, bool of_server) {
+static char *exchange_path(int meeting, bool of_server) {
     char *path;
-    if (asprintf(&path, "%s/%s.%s", options.exchange, of_server ? "server" : "client", stage) < 0)
+    if (asprintf(&path, "%s/%s.%d", options.exchange, of_server ? "server" : "client", meeting) < 0)
         err(1, "asprintf");
     return path;
 }
 
-/* Publishes our card under the name of `stage`, and drives the provider until the peer has too. */
-static void meet(const char *stage) {
-    struct card ours = {.key = fi_mr_key(region), .incoming = (uint64_t)(incoming - outgoing)};
-    if (info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) ours.incoming = (uintptr_t)incoming;
+/* Publishes our card, and drives the provider until the peer has done so as often. */
+static void meet(void) {
+    static int meetings;
+    struct card ours = {.key = fi_mr_key(is_typed() ? typed_region : region)};
+    bool virtual = info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+    ours.incoming = (uintptr_t)incoming - (virtual ? 0 : (uintptr_t)outgoing);
     CHECK(fi_getname(&endpoint->fid, ours.name, &(size_t){sizeof ours.name}));
 
-    char *path = exchange_path(stage, options.server);
+    char *path = exchange_path(++meetings, options.server);
     FILE *file = fopen(path, "wx");
     if (!file || fwrite(&ours, sizeof ours, 1, file) != 1 || fclose(file)) err(1, "%s", path);
     free(path);
 
-    path = exchange_path(stage, !options.server);
+    path = exchange_path(meetings, !options.server);
     double give_up = seconds() + PATIENCE_S;
     for (bool whole = false; !whole; progress()) {
         if (seconds() > give_up) errx(1, "the peer has not written %s", path);
@@ -236,8 +240,19 @@ static void meet(const char *stage) {
     free(path);
 }
 
+static void find_peer(void) {
+    meet();
+    if (fi_av_insert(av, peer_card.name, 1, &peer, 0, NULL) != 1) errx(1, "bad peer address");
+    /* Some providers drop what comes from an address that is not yet inserted. */
+    meet();
+    struct fi_muslin_layout native = words_in(FI_MUSLIN_NATIVE);
+    if (is_typed())
+        CHECK(typed->view_open(endpoint, peer, peer_card.key, &native, FI_MUSLIN_REFUSE, &view, NULL));
+}
+
 /* Returns the seconds that it took. */
 static double close_endpoint(void) {
+    if (is_typed()) CHECK(fi_close(&view->fid) | fi_close(&typed_region->fid));
     double start = seconds();
     struct fid *in_order[] = {&endpoint->fid, &region->fid, &cq->fid,
                               &av->fid,       &domain->fid, &fabric->fid};

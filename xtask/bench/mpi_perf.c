@@ -1,147 +1,238 @@
 /*
- * Times MPI between two ranks, and prints the JSON of `muslin perf`.
- *
- * A test is a series of rounds: a round trip for `latency`, one reduction for `allreduce`, and
- * otherwise a batch of 64 operations that rank 1 confirms. A batch's operations share one buffer
- * unless their data is verified.
+ * Times MPI between two ranks. The tests are those of `fabric_perf` that MPI can express, and
+ * `allreduce`. Rank 0 is the client.
  */
 #include "perf.h"
 #include <getopt.h>
-#include <limits.h>
 #include <mpi.h>
-#include <stdbool.h>
 
 #define WORLD MPI_COMM_WORLD
 
-static const char USAGE[] = "usage: mpiexec -n 2 mpi_perf --test latency|stream|allreduce|put\n"
-                            "           --size BYTES --iters N [--verify]";
+enum { DATA, SIGNAL };
 
-static int rank, size = 8;
-static bool verifying;
-static unsigned char *outgoing, *incoming;
-/* From one operation's buffer to the next. */
-static size_t stride;
-static MPI_Win window;
-
-static void fill(size_t first, int count) {
-    for (int i = 0; verifying && i < count; i++)
-        for (int byte = 0; byte < size; byte++)
-            outgoing[i * stride + byte] = pattern(first + i, byte);
-}
-
-/* Checks that each incoming byte is `times` what was sent. */
-static void verify(size_t first, int count, int times) {
-    for (int i = 0; verifying && i < count; i++)
-        for (int byte = 0; byte < size; byte++)
-            if (incoming[i * stride + byte] != (unsigned char)(times * pattern(first + i, byte)))
-                errx(1, "byte %d of operation %zu is wrong", byte, first + i);
-}
-
-/* ---- Rounds, which start with the operation `first` ---- */
-
-static void ping_pong(size_t first) {
-    if (rank == 0) MPI_Send(outgoing, size, MPI_BYTE, 1, 0, WORLD);
-    MPI_Recv(incoming, size, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
-    if (rank == 1) MPI_Send(outgoing, size, MPI_BYTE, 0, 0, WORLD);
-    verify(first, 1, 1);
-}
-
-static void stream(size_t first) {
-    MPI_Request requests[BATCH];
-    MPI_Status statuses[BATCH];
-    for (int i = 0; i < BATCH; i++) {
-        if (rank == 0) MPI_Isend(outgoing + i * stride, size, MPI_BYTE, 1, 0, WORLD, &requests[i]);
-        else MPI_Irecv(incoming + i * stride, size, MPI_BYTE, 0, 0, WORLD, &requests[i]);
-    }
-    MPI_Waitall(BATCH, requests, statuses);
-    if (rank == 0) {
-        MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
-        return;
-    }
-    verify(first, BATCH, 1);
-    MPI_Send(NULL, 0, MPI_BYTE, 0, 0, WORLD);
-}
-
-static void allreduce(size_t first) {
-    MPI_Allreduce(outgoing, incoming, size, MPI_UINT8_T, MPI_SUM, WORLD);
-    verify(first, 1, 2);
-}
-
-/* Rank 1 is passive: it waits in the barrier that follows the last round. */
-static void put(size_t first) {
-    for (int i = 0; rank == 0 && i < BATCH; i++)
-        MPI_Put(outgoing + i * stride, size, MPI_BYTE, 1, i * stride, size, MPI_BYTE, window);
-    if (rank == 0) MPI_Win_flush(1, window);
-    if (!verifying) return;
-    MPI_Barrier(WORLD);
-    MPI_Win_sync(window);
-    if (rank == 1) verify(first, BATCH, 1);
-    MPI_Barrier(WORLD);
-}
+static const char USAGE[] =
+    "usage: mpiexec -n 2 mpi_perf --test TEST [--verify] SIZE,ITERATIONS[,COLD_BYTES]...\n"
+    "tests: latency mixed stream duplex vector wildcard unexpected allreduce write read\n"
+    "       typed-write typed-read fetch accumulate";
 
 static const struct test {
     const char *name;
-    void (*round)(size_t first);
-    int operations;
-} TESTS[] = {
-    {"latency", ping_pong, 1}, {"stream", stream, BATCH}, {"allreduce", allreduce, 1},
-    {"put", put, BATCH},       {0},
+    void (*round)(size_t first, size_t count);
+    size_t round_length;
+    enum { PLAIN = 0, WINDOW = 1, IN_PIECES = 2, WILDCARD = 4 } traits;
+} *test;
+
+static int rank;
+static MPI_Win window;
+/* One operation is `items` of `type`. */
+static MPI_Datatype type;
+static int items;
+static MPI_Request requests[2 * BATCH];
+static int outstanding;
+
+static void post_sends(size_t first, size_t count) {
+    fill(outgoing, first, count);
+    for (size_t op = first; op < first + count; op++)
+        MPI_Isend(outgoing + slot(op), items, type, 1 - rank, DATA, WORLD, &requests[outstanding++]);
+}
+
+static void post_receives(size_t first, size_t count) {
+    int source = test->traits & WILDCARD ? MPI_ANY_SOURCE : 1 - rank;
+    int tag = test->traits & WILDCARD ? MPI_ANY_TAG : DATA;
+    for (size_t op = first; op < first + count; op++)
+        MPI_Irecv(incoming + slot(op), items, type, source, tag, WORLD, &requests[outstanding++]);
+}
+
+static void drain(void) {
+    static MPI_Status statuses[2 * BATCH];
+    MPI_Waitall(outstanding, requests, statuses);
+    outstanding = 0;
+}
+
+/* Both ranks call this, and 8 bytes go from `sender` to the other. */
+static void signal_from(int sender) {
+    uint64_t word = 0;
+    if (rank == sender) MPI_Send(&word, 1, MPI_UINT64_T, 1 - rank, SIGNAL, WORLD);
+    else MPI_Recv(&word, 1, MPI_UINT64_T, sender, SIGNAL, WORLD, MPI_STATUS_IGNORE);
+}
+
+/* ---- Messages ---- */
+
+static void ping_pong(size_t first, size_t count) {
+    fill(outgoing, first, count);
+    if (rank == 0) MPI_Send(outgoing + slot(first), items, type, 1, DATA, WORLD);
+    MPI_Recv(incoming + slot(first), items, type, 1 - rank, DATA, WORLD, MPI_STATUS_IGNORE);
+    if (rank == 1) MPI_Send(outgoing + slot(first), items, type, 0, DATA, WORLD);
+    verify(first, count, AS_SENT);
+}
+
+static void confirm(size_t first, size_t count) {
+    drain();
+    if (rank == 1) verify(first, count, AS_SENT);
+    signal_from(1);
+}
+
+static void stream(size_t first, size_t count) {
+    (rank == 0 ? post_sends : post_receives)(first, count);
+    confirm(first, count);
+}
+
+static void mixed(size_t first, size_t count) {
+    (rank == 0 ? post_sends : post_receives)(first, count);
+    signal_from(0);
+    signal_from(1);
+    answered_at = seconds();
+    confirm(first, count);
+}
+
+static void unexpected(size_t first, size_t count) {
+    if (rank == 0) post_sends(first, count);
+    signal_from(0);
+    if (rank == 1) post_receives(first, count);
+    confirm(first, count);
+}
+
+static void duplex(size_t first, size_t count) {
+    post_receives(first, count);
+    post_sends(first, count);
+    confirm(first, count);
+    if (rank == 0) verify(first, count, AS_SENT);
+}
+
+static void allreduce(size_t first, size_t count) {
+    fill(outgoing, first, count);
+    MPI_Allreduce(outgoing + slot(first), incoming + slot(first), items, MPI_UINT8_T, MPI_SUM, WORLD);
+    verify(first, count, DOUBLED);
+}
+
+/* ---- Windows. Rank 1 is passive: it waits in the barrier that follows the last round. ---- */
+
+/* Lets rank 1 see what the round did, if it is to check that. */
+static bool is_inspecting(void) {
+    if (!verifying) return false;
+    MPI_Barrier(WORLD);
+    MPI_Win_sync(window);
+    return rank == 1;
+}
+
+static void put(size_t first, size_t count) {
+    if (rank == 0) {
+        fill(outgoing, first, count);
+        for (size_t op = first; op < first + count; op++)
+            MPI_Put(outgoing + slot(op), items, type, 1, slot(op), items, type, window);
+        MPI_Win_flush(1, window);
+    }
+    if (is_inspecting()) verify(first, count, AS_SENT);
+    is_inspecting();
+}
+
+static void get(size_t first, size_t count) {
+    if (rank == 1) return;
+    for (size_t op = first; op < first + count; op++)
+        MPI_Get(incoming + slot(op), items, type, 1, slot(op), items, type, window);
+    MPI_Win_flush(1, window);
+    verify(first, count, ONCE);
+}
+
+static void fetch(size_t first, size_t count) {
+    if (rank == 1) return;
+    int words = items / 8;
+    MPI_Get_accumulate(outgoing + slot(first), words, MPI_UINT64_T, incoming + slot(first), words,
+                       MPI_UINT64_T, 1, slot(first), words, MPI_UINT64_T, MPI_SUM, window);
+    MPI_Win_flush(1, window);
+    verify_sums(first, count, false);
+}
+
+static void accumulate(size_t first, size_t count) {
+    if (rank == 0) {
+        for (size_t op = first; op < first + count; op++)
+            MPI_Accumulate(outgoing + slot(op), items / 8, MPI_UINT64_T, 1, slot(op), items / 8,
+                           MPI_UINT64_T, MPI_SUM, window);
+        MPI_Win_flush(1, window);
+    }
+    if (is_inspecting()) verify_sums(first, count, true);
+    is_inspecting();
+}
+
+/* MPI converts nothing between machines, so its typed RMA is that with a derived datatype. */
+static const struct test TESTS[] = {
+    {"latency", ping_pong, 1, PLAIN},
+    {"mixed", mixed, AHEAD, PLAIN},
+    {"stream", stream, BATCH, PLAIN},
+    {"duplex", duplex, BATCH, PLAIN},
+    {"vector", stream, BATCH, IN_PIECES},
+    {"wildcard", stream, BATCH, WILDCARD},
+    {"unexpected", unexpected, BATCH, PLAIN},
+    {"allreduce", allreduce, 1, PLAIN},
+    {"write", put, BATCH, WINDOW},
+    {"read", get, BATCH, WINDOW},
+    {"typed-write", put, BATCH, WINDOW | IN_PIECES},
+    {"typed-read", get, BATCH, WINDOW | IN_PIECES},
+    {"fetch", fetch, 1, WINDOW},
+    {"accumulate", accumulate, BATCH, WINDOW},
+    {0},
 };
 
 /* ---- The run ---- */
 
-static void measure(const struct test *test, size_t iterations) {
-    size_t rounds = (iterations + test->operations - 1) / test->operations;
-    /* These go untimed, to connect and to open congestion windows. */
-    size_t warm_up = rounds / 10 + 1;
-    double *times = malloc((warm_up + rounds) * sizeof *times), last = seconds();
-    if (!times) err(1, "%zu samples", rounds);
-    for (size_t round = 0; round < warm_up + rounds; round++) {
-        fill(round * test->operations, test->operations);
-        test->round(round * test->operations);
-        double now = seconds();
-        times[round] = now - last;
-        last = now;
+static void run(struct point *next) {
+    begin(next);
+    type = MPI_BYTE, items = (int)point->size;
+    if (test->traits & IN_PIECES) {
+        int starts[PIECES], lengths[PIECES];
+        for (size_t piece = 0; piece < PIECES; piece++)
+            starts[piece] = (int)piece_start(piece), lengths[piece] = (int)piece_length(piece);
+        MPI_Type_indexed(PIECES, lengths, starts, MPI_BYTE, &type);
+        MPI_Type_commit(&type);
+        items = 1;
     }
+    if (test->round == get && rank == 1) fill(incoming, 0, slots);
+    if (test->traits & WINDOW) MPI_Win_sync(window);
+    /* A barrier would make the connection whose cost the first round is to show. */
+    if (test->round != ping_pong || point != points) MPI_Barrier(WORLD);
+    measure(test->round);
     MPI_Barrier(WORLD);
-    if (rank == 0) {
-        putchar('{');
-        print_figures(test->name, size, rounds * test->operations, times + warm_up, rounds);
-    }
-    free(times);
+    if (test->traits & IN_PIECES) MPI_Type_free(&type);
 }
 
-int main(int argc, char **argv) {
+static void parse_options(int argc, char **argv) {
     static const struct option known[] = {
-        {"test", required_argument, NULL, 't'},  {"size", required_argument, NULL, 's'},
-        {"iters", required_argument, NULL, 'n'}, {"verify", no_argument, NULL, 'v'},
-        {0},
-    };
-    const struct test *test = NULL;
-    size_t iterations = 0;
+        {"test", required_argument, NULL, 't'}, {"verify", no_argument, NULL, 'v'}, {0}};
     for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         if (option == 't')
             for (test = TESTS; test->name && strcmp(optarg, test->name);) test++;
-        else if (option == 's' && number(optarg) <= INT_MAX) size = (int)number(optarg);
-        else if (option == 'n') iterations = number(optarg);
         else if (option == 'v') verifying = true;
         else errx(2, "%s", USAGE);
     }
-    int ranks;
+    parse_points(argv + optind);
+    if (!test || !test->name || !point_count) errx(2, "%s", USAGE);
+    round_length = test->round_length;
+}
+
+int main(int argc, char **argv) {
+    parse_options(argc, argv);
+    outgoing = allocate(ring_bytes());
+    if (!(test->traits & WINDOW)) incoming = allocate(ring_bytes());
+
+    double opening = -seconds();
     MPI_Init(NULL, NULL);
+    opening += seconds();
+    int ranks;
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
-    if (!test || !test->name || !iterations || optind != argc || ranks != 2) errx(2, "%s", USAGE);
-
-    stride = verifying ? size : 0;
-    size_t bytes = (test->operations - 1) * stride + size;
-    MPI_Alloc_mem(bytes, MPI_INFO_NULL, &outgoing);
-    memset(outgoing, 1, bytes);
-    MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, WORLD, &incoming, &window);
-    MPI_Win_lock_all(0, window);
-    measure(test, iterations);
-    MPI_Win_unlock_all(window);
-    MPI_Win_free(&window);
-    MPI_Free_mem(outgoing);
-    return MPI_Finalize();
+    if (ranks != 2) errx(2, "%s", USAGE);
+    if (test->traits & WINDOW) {
+        MPI_Win_allocate(ring_bytes(), 1, MPI_INFO_NULL, WORLD, &incoming, &window);
+        memset(incoming, 1, ring_bytes());
+        MPI_Win_lock_all(0, window);
+    }
+    for (size_t i = 0; i < point_count; i++) run(&points[i]);
+    if (test->traits & WINDOW) {
+        MPI_Win_unlock_all(window);
+        MPI_Win_free(&window);
+    }
+    double closing = -seconds();
+    MPI_Finalize();
+    if (rank == 0) report(test->round == ping_pong, opening, closing + seconds());
+    return 0;
 }

@@ -1,4 +1,4 @@
-//! The programs that `cargo xtask` runs to measure muslin. Each prints one JSON object.
+//! The programs that `cargo xtask` runs to measure muslin. Each prints its figures as JSON.
 
 mod beside_tcp;
 mod cable;
@@ -7,17 +7,25 @@ mod idle;
 mod in_place;
 mod instructions;
 mod raw_floor;
+mod rounds;
 mod scaling;
 mod timing;
 mod windows;
 
 use clap::Parser;
+use muslin_hosted::element::ByteOrder;
+
+/// The byte order that this machine does not have.
+const FOREIGN: ByteOrder =
+    if cfg!(target_endian = "big") { ByteOrder::Little } else { ByteOrder::Big };
 
 /// The programs that `cargo xtask` runs to measure muslin.
 #[derive(Parser)]
 enum Program {
     /// What a link can do with no protocol
     RawFloor(raw_floor::Arguments),
+    /// A feature at several sizes, as `fabric_perf` times it
+    Rounds(rounds::Arguments),
     /// Windows over a group: conversion, mapped members and set-up
     Windows(windows::Arguments),
     /// The memory of an idle peer
@@ -37,6 +45,7 @@ enum Program {
 fn main() -> anyhow::Result<()> {
     match Program::parse() {
         Program::RawFloor(arguments) => raw_floor::run(&arguments),
+        Program::Rounds(arguments) => rounds::run(&arguments),
         Program::Windows(arguments) => windows::run(arguments),
         Program::Footprint => footprint::run(),
         Program::Scaling => scaling::run(),

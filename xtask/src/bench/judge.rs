@@ -110,7 +110,7 @@ mod tests {
     const OURS: Contender = Contender::Muslin(Link::Udp);
     const TCP: Contender = Contender::Fabric("tcp");
     const UCX: Contender = Contender::Ucx;
-    const WORK: Work = Work { test: "stream", size: 8 };
+    const WORK: Work = Work::new("stream", 8);
 
     fn row() -> Comparison {
         Comparison::new("row", Wire::Veth, WORK, Metric { field: "x", unit: "" }).by(OURS)

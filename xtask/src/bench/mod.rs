@@ -1,13 +1,15 @@
 //! `cargo xtask bench`: muslin beside its peers and the raw floors, in one run.
 //!
-//! `table`, `features` and `sweep` say what is compared, `programs` installs and builds the
-//! contenders, `runner` runs one on a `wire`, `measure` alternates them, `judge` finds the ratios,
-//! and `report` and `plot` show them.
+//! `table`, `features` and `curves` say what is compared, `programs` installs and builds the
+//! contenders, `runner` runs one on a `wire` with its `orders`, `measure` alternates them, `judge`
+//! finds the ratios, and `report`, `sweep` and `plot` show them.
 
+mod curves;
 mod features;
 mod judge;
 mod measure;
 mod model;
+mod orders;
 mod plot;
 mod programs;
 mod report;
@@ -19,32 +21,30 @@ mod wire;
 use crate::arguments::WrongCall;
 use crate::workspace::Workspace;
 use anyhow::{Context, Result, ensure};
-use judge::Verdict;
-use measure::{Pace, Series};
+use curves::Curve;
+use measure::Pace;
 use model::{Comparison, Trial};
 use programs::Programs;
 use std::env;
 use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use sweep::Swept;
 
 /// Set for the copy of this program that has the privilege to make networks.
 const MEASURING: &str = "MUSLIN_BENCH_MEASURING";
-
-/// Unless its rounds are given, a sweep cuts them short to keep to this.
-const SWEEP_TIME: Duration = Duration::from_secs(200);
 
 #[derive(clap::Args)]
 pub struct Task {
     /// Run the comparisons whose names have all of these words, such as `memif latency`
     filter: Vec<String>,
-    /// Measure latency and bandwidth from 0 B to 64 MiB instead, and plot them
+    /// Measure every feature from 0 B to 64 MiB instead, through Rust, libfabric and MPI
     #[arg(long)]
     sweep: bool,
     /// One round of short runs
     #[arg(long)]
     quick: bool,
-    /// How many times each contender runs [default: 5; in a sweep, 3 as far as time allows]
+    /// How many times each contender runs [default: 5; against size, 3]
     #[arg(long)]
     rounds: Option<NonZeroUsize>,
     /// Run only the peers and the raw floors, to see what this machine gives
@@ -59,6 +59,8 @@ pub struct Task {
 struct Section {
     heading: &'static str,
     rows: Vec<Comparison>,
+    /// The curve that they are the points of, if they are.
+    curve: Option<Curve>,
 }
 
 impl Task {
@@ -67,7 +69,7 @@ impl Task {
         let workspace = Workspace::load()?;
         let programs = Programs::new(&workspace);
         if env::var_os(MEASURING).is_some() {
-            return self.measure_and_report(&sections, &programs);
+            return self.measure_and_report(sections, &programs);
         }
         // Installing and building come first and without privilege: sudo does not work in a user
         // namespace.
@@ -80,24 +82,32 @@ impl Task {
     }
 
     fn chosen(&self) -> Result<Vec<Section>> {
-        let mut sections = if self.sweep {
-            vec![Section {
-                heading: "No size is slower than the best peer",
-                rows: sweep::comparisons(),
-            }]
+        let table = |heading, rows| Section { heading, rows, curve: None };
+        let (mut sections, features) = if self.sweep {
+            (Vec::new(), curves::FEATURES)
         } else {
-            vec![
-                Section { heading: "Targets", rows: table::comparisons() },
-                Section { heading: "Features", rows: features::comparisons() },
-            ]
+            let tables = [
+                table("Targets", table::comparisons()),
+                table("Features", features::comparisons()),
+            ];
+            (tables.into(), [].as_slice())
         };
+        sections.extend(curves::PLAIN.iter().chain(features).map(|&curve| Section {
+            heading: "Sizes",
+            rows: curve.comparisons(),
+            curve: Some(curve),
+        }));
         let (filter, mut names) = (self.filter.join(" "), String::new());
-        for Section { heading, rows } in &mut sections {
+        for Section { heading, rows, curve } in &mut sections {
             rows.retain(|row| self.trials(row).next().is_some());
-            names.extend(rows.iter().map(|row| format!("\n  {}", row.name)));
+            match curve {
+                Some(Curve { name, .. }) => names += &format!("\n  {name}, SIZE [cold], INTERFACE"),
+                None => names.extend(rows.iter().map(|row| format!("\n  {}", row.name))),
+            }
             rows.retain(|row| matches(&format!("{heading} {}", row.name), &filter));
         }
-        if sections.iter().all(|section| section.rows.is_empty()) {
+        sections.retain(|section| !section.rows.is_empty());
+        if sections.is_empty() {
             let why = format!("no comparison matches {filter:?}; the comparisons are:{names}");
             return Err(WrongCall(why).into());
         }
@@ -108,54 +118,47 @@ impl Task {
         comparison.trials().filter(|trial| !self.references_only || trial.contender.is_reference())
     }
 
-    /// The pace of a group that should end by `sweep_deadline` if it is part of a sweep.
-    fn pace(&self, sweep_deadline: Instant) -> Pace {
-        let (rounds, run_ms, limit_s) = match (self.quick, self.sweep) {
-            (true, _) => (1, 50, 15),
-            (false, true) => (3, 50, 15),
-            (false, false) => (5, 250, 60),
+    /// A run of a curve has dozens of points, so each is shorter.
+    fn pace(&self, is_curve: bool) -> Pace {
+        let (rounds, run_ms) = match (self.quick, is_curve) {
+            (true, true) => (1, 5),
+            (true, false) => (1, 50),
+            (false, true) => (3, 15),
+            (false, false) => (5, 250),
         };
-        Pace {
-            rounds: self.rounds.map_or(rounds, NonZeroUsize::get),
-            run: Duration::from_millis(run_ms),
-            limit: Duration::from_secs(limit_s),
-            deadline: (self.sweep && self.rounds.is_none()).then_some(sweep_deadline),
-        }
+        let rounds = self.rounds.map_or(rounds, NonZeroUsize::get);
+        Pace { rounds, run: Duration::from_millis(run_ms) }
     }
 
-    /// Neighbours that do the same work on the same wire share their runs.
-    fn measure(&self, rows: &[Comparison], programs: &Programs) -> (Vec<Verdict>, Vec<Series>) {
-        let groups: Vec<_> = rows.chunk_by(|a, b| (a.wire, a.work) == (b.wire, b.work)).collect();
-        let (start, mut verdicts, mut series) = (Instant::now(), Vec::new(), Vec::new());
-        for (group, number) in groups.iter().zip(1..) {
-            let pace = self.pace(start + SWEEP_TIME * number / groups.len() as u32);
-            let trials = group.iter().flat_map(|comparison| self.trials(comparison));
-            let measured = measure::alternate(trials, pace, programs);
-            verdicts.extend(group.iter().map(|comparison| judge::judge(comparison, &measured)));
-            series.extend(measured);
+    fn measure_and_report(&self, sections: Vec<Section>, programs: &Programs) -> Result<()> {
+        let (mut tables, mut verdicts, mut series) = (String::new(), Vec::new(), Vec::new());
+        let mut curves = Vec::new();
+        for Section { heading, rows, curve } in sections {
+            let measure = |rows: &[Comparison]| {
+                let trials = rows.iter().flat_map(|comparison| self.trials(comparison));
+                measure::alternate(trials, self.pace(curve.is_some()), programs)
+            };
+            if let Some(curve) = curve {
+                let measured = measure(&rows);
+                curves.push(Swept::new(curve, rows, measured));
+                continue;
+            }
+            let first = verdicts.len();
+            // Neighbours that do the same work on the same wire share their runs.
+            let setting = |row: &Comparison| (row.wire, row.work.test, row.work.size);
+            for group in rows.chunk_by(|a, b| setting(a) == setting(b)) {
+                let measured = measure(group);
+                verdicts.extend(group.iter().map(|comparison| judge::judge(comparison, &measured)));
+                series.extend(measured);
+            }
+            tables += &report::verdicts(heading, &verdicts[first..]);
         }
-        (verdicts, series)
-    }
-
-    fn measure_and_report(&self, sections: &[Section], programs: &Programs) -> Result<()> {
-        let (mut judged, mut series) = (Vec::new(), Vec::new());
-        for Section { heading, rows } in sections {
-            let (verdicts, measured) = self.measure(rows, programs);
-            judged.push((*heading, verdicts));
-            series.extend(measured);
-        }
-        let (name, tables) = if self.sweep {
-            let steps = sweep::steps(&series);
-            let steps = steps.iter().map(|step| judge::judge(step, &series)).collect();
-            judged.push(("No step in size cuts bandwidth by more than a fifth", steps));
-            let rules = judged.iter().map(|(rule, verdicts)| sweep::rule(rule, verdicts));
-            ("sweep", sweep::curves(&series, &programs.directory())? + &*String::from_iter(rules))
-        } else {
-            let tables =
-                judged.iter().map(|(heading, verdicts)| report::verdicts(heading, verdicts));
-            ("results", report::trials(&series) + &*String::from_iter(tables))
-        };
-        let verdicts: Vec<_> = judged.iter().flat_map(|(_, verdicts)| verdicts).collect();
+        let tables =
+            report::trials(&series) + &tables + &sweep::show(&curves, &programs.directory())?;
+        let verdicts =
+            Vec::from_iter(verdicts.iter().chain(curves.iter().flat_map(Swept::verdicts)));
+        let series = Vec::from_iter(series.iter().chain(curves.iter().flat_map(|at| &at.series)));
+        let name = if self.sweep { "sweep" } else { "results" };
         report::publish(name, &tables, &verdicts, &series, programs)?;
 
         let failed = series.iter().filter(|series| series.failure.is_some()).count();

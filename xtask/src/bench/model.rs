@@ -19,16 +19,40 @@ pub enum Wire {
     Dropping(u32),
 }
 
-/// A test, as `muslin perf`, `fabric_perf` or `mpi_perf` names it, and its size in bytes.
+/// What is timed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Work {
+    /// As the contender's program names it.
     pub test: &'static str,
     pub size: usize,
+    /// Whether the buffers are out of cache.
+    pub cold: bool,
+    /// Whether muslin's connection has a key.
+    pub keyed: bool,
 }
 
 impl Work {
     /// mpi4py's own tests, as one run that takes no size and no count.
-    pub const MPI4PY: Self = Self { test: "mpi4py", size: 0 };
+    pub const MPI4PY: Self = Self::new("mpi4py", 0);
+
+    pub const fn new(test: &'static str, size: usize) -> Self {
+        Self { test, size, cold: false, keyed: false }
+    }
+
+    pub const fn with_key(self) -> Self {
+        Self { keyed: true, ..self }
+    }
+
+    /// Its size, and whether it is cold.
+    pub fn point(self) -> String {
+        format!("{}{}", Size(self.size), if self.cold { " cold" } else { "" })
+    }
+}
+
+impl fmt::Display for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}, {}", if self.keyed { "keyed " } else { "" }, self.test, self.point())
+    }
 }
 
 /// A size as people write it: in the largest unit that keeps it whole.
@@ -57,8 +81,8 @@ pub enum Link {
 pub enum Contender {
     /// `muslin perf`.
     Muslin(Link),
-    /// The same on `udp`, with a key.
-    Keyed,
+    /// `muslin-bench rounds`: the tests of `fabric_perf`, on the Rust API and `udp`.
+    Rust,
     /// Frames with no protocol: `muslin-bench raw-floor`.
     Raw(Link),
     /// The same on DPDK, with IP and UDP headers and checksums.
@@ -83,6 +107,16 @@ impl Contender {
         matches!(self, Self::Fabric(_) | Self::Ucx)
     }
 
+    /// What its program calls.
+    pub fn interface(self) -> &'static str {
+        match self {
+            Self::Provider(_) | Self::Fabric(_) => "libfabric",
+            Self::Mpi(_) => "MPI",
+            Self::Ucx => "UCX",
+            _ => "Rust",
+        }
+    }
+
     /// Whether this runs without muslin's protocol.
     pub fn is_reference(self) -> bool {
         match self {
@@ -97,7 +131,7 @@ impl fmt::Display for Contender {
         match self {
             Self::Muslin(Link::Udp) => write!(f, "muslin udp"),
             Self::Muslin(Link::Dpdk) => write!(f, "muslin dpdk"),
-            Self::Keyed => write!(f, "muslin udp, keyed"),
+            Self::Rust => write!(f, "Rust muslin udp"),
             Self::Raw(Link::Udp) => write!(f, "raw udp"),
             Self::Raw(Link::Dpdk) => write!(f, "raw frames"),
             Self::Datagrams => write!(f, "raw datagrams"),
@@ -120,10 +154,17 @@ pub struct Trial {
     pub work: Work,
 }
 
+impl Trial {
+    /// Whether the two differ in no more than their sizes and caches, so that they run together.
+    pub fn runs_with(self, other: Self) -> bool {
+        let Work { size, cold, .. } = self.work;
+        self == Self { work: Work { size, cold, ..other.work }, ..other }
+    }
+}
+
 impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { contender, wire, work: Work { test, size } } = self;
-        write!(f, "{contender}, {test} of {} on {wire:?}", Size(*size))
+        write!(f, "{}, {} on {:?}", self.contender, self.work, self.wire)
     }
 }
 

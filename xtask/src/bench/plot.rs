@@ -9,16 +9,19 @@ use std::path::Path;
 /// One contender's figure at each size.
 pub struct Line {
     pub contender: Contender,
+    pub label: String,
     pub points: Vec<(usize, f64)>,
 }
 
 /// Okabe and Ito's colours, which colour-blind readers can tell apart.
 fn colour(contender: Contender) -> RGBColor {
     match contender {
-        Contender::Muslin(_) => RGBColor(0, 114, 178),
+        Contender::Rust => RGBColor(0, 114, 178),
         Contender::Provider(_) => RGBColor(86, 180, 233),
         Contender::Fabric("tcp") => RGBColor(213, 94, 0),
         Contender::Fabric(_) => RGBColor(230, 159, 0),
+        Contender::Mpi("muslin") => RGBColor(204, 121, 167),
+        Contender::Mpi(_) => BLACK,
         _ => RGBColor(0, 158, 115),
     }
 }
@@ -55,7 +58,7 @@ pub fn draw(path: &Path, title: &str, lines: &[Line]) -> Result<()> {
         let style = colour(line.contender).filled().stroke_width(2);
         chart
             .draw_series(LineSeries::new(shown(line), style).point_size(3))?
-            .label(line.contender.to_string())
+            .label(&line.label)
             .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
     }
     chart

@@ -125,7 +125,8 @@ impl<'w> Programs<'w> {
     fn build_fabric_perf(&self) -> Result<()> {
         setup::packages(&["gcc", "libc6-dev", "libfabric-dev"])?;
         workspace::command("gcc")
-            .args(["-O2", "-Wall", "-Wextra", "xtask/bench/fabric_perf.c", "-lfabric", "-o"])
+            .args(["-O2", "-Wall", "-Wextra", "-Ihosted-shim/ofi/include"])
+            .args(["xtask/bench/fabric_perf.c", "-lfabric", "-o"])
             .arg(self.fabric_perf())
             .run()
     }
@@ -145,10 +146,12 @@ impl<'w> Programs<'w> {
 /// Cargo's arguments for a contender that it builds.
 fn product(contender: Contender) -> Option<[&'static str; 3]> {
     match contender {
-        Contender::Muslin(_) | Contender::Keyed => Some(["--package=muslin", "--bin", "muslin"]),
-        Contender::Raw(_) | Contender::Datagrams | Contender::Waiting(_) | Contender::Alone(_) => {
-            Some(["--package=muslin-bench", "--bin", "muslin-bench"])
-        }
+        Contender::Muslin(_) => Some(["--package=muslin", "--bin", "muslin"]),
+        Contender::Rust
+        | Contender::Raw(_)
+        | Contender::Datagrams
+        | Contender::Waiting(_)
+        | Contender::Alone(_) => Some(["--package=muslin-bench", "--bin", "muslin-bench"]),
         Provider(_) | Mpi("muslin") => Some(["--package", "muslin-ofi", "--lib"]),
         Fabric(_) | Mpi(_) | Contender::Ucx => None,
     }

@@ -2,7 +2,7 @@
 
 use super::judge::{Figure, Outcome, Spread, Verdict};
 use super::measure::Series;
-use super::model::{Size, Target, Work};
+use super::model::Target;
 use super::programs::Programs;
 use crate::markdown::table;
 use anyhow::Result;
@@ -17,7 +17,7 @@ pub fn publish(
     name: &str,
     tables: &str,
     verdicts: &[&Verdict],
-    series: &[Series],
+    series: &[&Series],
     programs: &Programs,
 ) -> Result<()> {
     let peers = series
@@ -31,7 +31,7 @@ pub fn publish(
     };
     let mut markdown = format!(
         "{tables}Medians of alternating rounds ({rounds}), a core for each end, on {}.\n\
-         muslin's and libfabric's data is checked in an untimed run first.\n",
+         Data is checked in an untimed run first, except for UCX and the raw floors.\n",
         processor()
     );
     markdown.extend(peers.iter().map(|peers| format!("Peers: {peers}.\n")));
@@ -74,12 +74,12 @@ fn processor() -> String {
 
 fn figures(series: &Series) -> [String; 7] {
     let median = |field| cell(Some(series), field);
-    let Work { test, size } = series.trial.work;
+    let work = series.trial.work;
     // In a stream, each program times something different under these names.
-    let time = |field| if test == "latency" { median(field) } else { String::new() };
+    let time = |field| if work.test == "latency" { median(field) } else { String::new() };
     [
         format!("{:?}", series.trial.wire),
-        format!("{test}, {}", Size(size)),
+        work.to_string(),
         series.trial.contender.to_string(),
         time("p50_us"),
         time("mean_us"),

@@ -1,9 +1,9 @@
-//! One run of a trial: its two command lines, and the figures that the client prints.
+//! One run of some trials: its two command lines, and the figures that the client prints.
 
-use super::model::{Contender, Link, Trial, Wire, Work};
+use super::model::{Contender, Link, MIB, Trial, Wire, Work};
+use super::orders::{Load, Orders};
 use super::programs::Programs;
 use super::wire::{End, Network};
-use crate::shell::Run;
 use anyhow::{Context, Result, bail, ensure};
 use muslin_fabric::{Job, Mpi, Mpich, Rank};
 use muslin_rig::{Process, allowed_cores, pin, wait_until};
@@ -14,18 +14,12 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+/// How long a pair of programs may take before it counts as failed.
+const LIMIT: Duration = Duration::from_secs(60);
 /// How long a program may take that does many things in one run.
 const SUITE_LIMIT: Duration = Duration::from_secs(300);
 const MUSLIN_PORT: u16 = 7515;
 const UCX_PORT: u16 = 13337;
-
-/// How much one run does.
-#[derive(Clone, Copy)]
-pub struct Load {
-    pub iterations: u64,
-    /// Whether every byte is checked, by the contenders that can.
-    pub verify: bool,
-}
 
 /// When the client may start.
 enum Ready {
@@ -35,17 +29,15 @@ enum Ready {
     Socket(&'static str),
 }
 
-/// A trial with its network laid.
+/// A contender with its network laid, for a trial and those that run with it.
 pub struct Runner<'p> {
     trial: Trial,
     network: Network,
     programs: &'p Programs<'p>,
-    /// How long a pair of programs may take before it counts as failed.
-    limit: Duration,
 }
 
 impl<'p> Runner<'p> {
-    pub fn new(trial: Trial, programs: &'p Programs, limit: Duration) -> Result<Self> {
+    pub fn new(trial: Trial, programs: &'p Programs) -> Result<Self> {
         let link = match trial.contender {
             Contender::Muslin(link)
             | Contender::Raw(link)
@@ -54,73 +46,98 @@ impl<'p> Runner<'p> {
             Contender::Datagrams => Link::Dpdk,
             _ => Link::Udp,
         };
-        Ok(Self { trial, network: Network::new(trial.wire, link)?, programs, limit })
+        Ok(Self { trial, network: Network::new(trial.wire, link)?, programs })
     }
 
-    /// Runs once, and returns a JSON object with the fields of `muslin perf`.
-    pub fn run(&self, load: Load) -> Result<Value> {
-        let scratch = tempfile::tempdir()?;
-        let scratch = scratch.path();
-        let stdout = match self.trial.contender {
-            Contender::Muslin(link) => self.muslin(&["perf"], link, load, scratch),
-            Contender::Keyed => {
-                let key = scratch.join("key");
-                std::fs::write(&key, Command::new(self.programs.muslin()).arg("keygen").read()?)?;
-                self.muslin(
-                    &["perf", "--key-file", &key.to_string_lossy()],
-                    Link::Udp,
-                    load,
-                    scratch,
-                )
-            }
-            Contender::Raw(link) => self.raw(&["raw-floor"], link, load, scratch),
-            Contender::Datagrams => {
-                self.raw(&["raw-floor", "--datagrams"], Link::Dpdk, load, scratch)
-            }
+    /// Runs once, and returns a JSON object with the fields of `muslin perf` for each of `loads`.
+    pub fn run(&self, loads: &[Load], verify: bool) -> Result<Vec<Value>> {
+        let takes_points = matches!(
+            self.trial.contender,
+            Contender::Rust | Contender::Provider(_) | Contender::Fabric(_) | Contender::Mpi(_)
+        );
+        let mut figures = Vec::new();
+        for loads in loads.chunks(if takes_points { loads.len() } else { 1 }) {
+            let scratch = tempfile::tempdir()?;
+            let orders = Orders { loads, verify, scratch: scratch.path() };
+            orders.write_key()?;
+            let stdout = self.output(orders)?;
+            let lines = stdout.lines().map(serde_json::from_str).collect::<Result<Vec<_>, _>>();
+            let lines = lines.ok().filter(|lines| lines.len() == loads.len());
+            figures
+                .extend(lines.with_context(|| format!("not a line of JSON a point: {stdout:?}"))?);
+        }
+        Ok(figures)
+    }
+
+    fn output(&self, orders: Orders) -> Result<String> {
+        let (scratch, load) = (orders.scratch, orders.loads[0]);
+        let raw = |subcommand, link| {
+            self.ours(
+                &self.programs.muslin_bench(),
+                subcommand,
+                link,
+                &raw_arguments(load)?,
+                scratch,
+            )
+        };
+        match self.trial.contender {
+            Contender::Muslin(link) => self.muslin(link, orders),
+            Contender::Rust => self.rust(orders),
+            Contender::Raw(link) => raw(&["raw-floor".into()], link),
+            Contender::Datagrams => raw(&["raw-floor".into(), "--datagrams".into()], Link::Dpdk),
             Contender::Waiting(link) => {
-                self.ours(&self.programs.muslin_bench(), &["idle"], link, &[], scratch)
+                self.ours(&self.programs.muslin_bench(), &["idle".into()], link, &[], scratch)
             }
-            Contender::Provider(link) => self.fabric("muslin", link, load, scratch),
-            Contender::Fabric(provider) => self.fabric(provider, Link::Udp, load, scratch),
-            Contender::Mpi(provider) if self.trial.work == Work::MPI4PY => {
-                return self.mpi4py(provider);
+            Contender::Provider(link) => self.fabric("muslin", link, orders),
+            Contender::Fabric(provider) => self.fabric(provider, Link::Udp, orders),
+            Contender::Mpi(provider) if load.work == Work::MPI4PY => {
+                let (line, start) = (Mpich::installed()?.mpi4py_tests(), Instant::now());
+                self.mpi(provider, &line, orders, SUITE_LIMIT)?;
+                Ok(json!({ "seconds": start.elapsed().as_secs_f64() }).to_string())
             }
             Contender::Mpi(provider) => {
                 let mut line = vec![self.programs.mpi_perf().into_os_string()];
-                line.extend(work_arguments(self.trial.work, load).into_iter().map(Into::into));
-                self.mpi(provider, &line, self.limit)
+                line.extend(orders.arguments().map(Into::into));
+                self.mpi(provider, &line, orders, LIMIT)
             }
-            Contender::Ucx => return self.ucx(load),
+            Contender::Ucx => Ok(self.ucx(load)?.to_string()),
             Contender::Alone(name) => {
                 let mut program = command(&self.network.client, &self.programs.muslin_bench());
                 program.arg(name);
                 Ok(Process::spawn(program)?.finish(SUITE_LIMIT)?.stdout)
             }
-        }?;
-        serde_json::from_str(&stdout).with_context(|| format!("not JSON: {stdout:?}"))
+        }
     }
 
-    fn muslin(
-        &self,
-        subcommand: &[&str],
-        link: Link,
-        load: Load,
-        scratch: &Path,
-    ) -> Result<String> {
-        let work = [work_arguments(self.trial.work, load), vec!["--json".into()]].concat();
-        self.ours(&self.programs.muslin(), subcommand, link, &work, scratch)
+    fn muslin(&self, link: Link, orders: Orders) -> Result<String> {
+        let Load { work: Work { test, size, .. }, iterations } = orders.loads[0];
+        let mut work = vec![
+            format!("--test={test}"),
+            format!("--size={size}"),
+            format!("--iters={iterations}"),
+            "--json".into(),
+        ];
+        work.extend(orders.verify.then(|| "--verify".into()));
+        let subcommand = Vec::from_iter(["perf".into()].into_iter().chain(orders.key_argument()));
+        self.ours(&self.programs.muslin(), &subcommand, link, &work, orders.scratch)
     }
 
-    fn raw(&self, subcommand: &[&str], link: Link, load: Load, scratch: &Path) -> Result<String> {
-        let work = raw_arguments(self.trial.work, load)?;
-        self.ours(&self.programs.muslin_bench(), subcommand, link, &work, scratch)
+    fn rust(&self, orders: Orders) -> Result<String> {
+        let commands = self.ends().map(|(role, end)| {
+            let mut command = command(end, &self.programs.muslin_bench());
+            command.args(["rounds", role, "--addr", &end.address.to_string()]);
+            command.arg("--exchange").arg(orders.scratch);
+            command.args(orders.key_argument()).args(orders.arguments());
+            command
+        });
+        self.run_pair(commands, Ready::AtOnce)
     }
 
     /// A program that takes links and addresses as `muslin perf` does.
     fn ours(
         &self,
         program: &Path,
-        subcommand: &[&str],
+        subcommand: &[String],
         link: Link,
         work: &[String],
         scratch: &Path,
@@ -151,7 +168,7 @@ impl<'p> Runner<'p> {
         }
     }
 
-    fn fabric(&self, provider: &str, link: Link, load: Load, scratch: &Path) -> Result<String> {
+    fn fabric(&self, provider: &str, link: Link, orders: Orders) -> Result<String> {
         let commands = self.ends().map(|(role, end)| {
             let mut command = command(end, &self.programs.fabric_perf());
             command.args([role, "--provider", provider, "--addr", &end.address.to_string()]);
@@ -160,16 +177,23 @@ impl<'p> Runner<'p> {
             if link == Link::Udp {
                 self.programs.prefer_newer_libfabric(&mut command);
             }
-            command.env("FI_MUSLIN_LINK", self.device(link, role, end, scratch));
+            command.env("FI_MUSLIN_LINK", self.device(link, role, end, orders.scratch));
+            command.envs(orders.key_variable());
             command.env("FI_MUSLIN_ADDR", end.address.to_string());
-            command.arg("--exchange").arg(scratch).args(work_arguments(self.trial.work, load));
+            command.arg("--exchange").arg(orders.scratch).args(orders.arguments());
             command
         });
         self.run_pair(commands, Ready::AtOnce)
     }
 
     /// Runs `line` as two ranks of MPICH, and returns their output.
-    fn mpi(&self, provider: &'static str, line: &[OsString], limit: Duration) -> Result<String> {
+    fn mpi(
+        &self,
+        provider: &'static str,
+        line: &[OsString],
+        orders: Orders,
+        limit: Duration,
+    ) -> Result<String> {
         let ranks = self.ends().into_iter().zip(two_cores()?);
         let ranks = ranks.map(|((_, end), core)| Rank::on(end.interface.namespace()).pinned(core));
         let End { interface, address } = &self.network.server;
@@ -177,17 +201,11 @@ impl<'p> Runner<'p> {
         let job = Job { mpi: Mpi::Mpich, provider, launcher, ranks: ranks.collect() };
         let mut command = job.command(line)?;
         self.programs.offer_provider(&mut command);
+        command.envs(orders.key_variable());
         Ok(Process::spawn(command)?.finish(limit)?.stdout)
     }
 
-    fn mpi4py(&self, provider: &'static str) -> Result<Value> {
-        let (line, start) = (Mpich::installed()?.mpi4py_tests(), Instant::now());
-        self.mpi(provider, &line, SUITE_LIMIT)?;
-        Ok(json!({ "seconds": start.elapsed().as_secs_f64() }))
-    }
-
-    fn ucx(&self, Load { iterations, .. }: Load) -> Result<Value> {
-        let Work { test, size } = self.trial.work;
+    fn ucx(&self, Load { work: Work { test, size, .. }, iterations }: Load) -> Result<Value> {
         let test = match test {
             "latency" => "tag_lat",
             "stream" => "tag_bw",
@@ -235,15 +253,15 @@ impl<'p> Runner<'p> {
         let server = Process::spawn(server)?;
         let output = self
             .await_server(&server, ready)
-            .and_then(|()| Process::spawn(client)?.finish(self.limit))
+            .and_then(|()| Process::spawn(client)?.finish(LIMIT))
             .with_context(|| format!("with the server {server}"))?;
-        server.finish(self.limit)?;
+        server.finish(LIMIT)?;
         Ok(output.stdout)
     }
 
     fn await_server(&self, server: &Process, ready: Ready) -> Result<()> {
         let namespace = self.network.server.interface.namespace();
-        wait_until("the server to be ready", self.limit, || {
+        wait_until("the server to be ready", LIMIT, || {
             ensure!(!server.exits_within(Duration::ZERO)?, "the server ended early");
             Ok(match ready {
                 Ready::AtOnce => true,
@@ -266,18 +284,11 @@ fn command(end: &End, program: &Path) -> Command {
     end.interface.namespace().command(program)
 }
 
-fn work_arguments(Work { test, size }: Work, Load { iterations, verify }: Load) -> Vec<String> {
-    let mut arguments =
-        vec![format!("--test={test}"), format!("--size={size}"), format!("--iters={iterations}")];
-    arguments.extend(verify.then(|| "--verify".into()));
-    arguments
-}
-
-fn raw_arguments(work: Work, load: Load) -> Result<[String; 2]> {
-    let test = match work {
-        Work { test: test @ ("latency" | "stream"), size: 8 } => test,
-        Work { test: "stream", size: 0x10_0000 } => "bulk",
-        _ => bail!("the raw floor has nothing like {work:?}"),
+fn raw_arguments(Load { work, iterations }: Load) -> Result<[String; 2]> {
+    let test = match (work.test, work.size) {
+        (test @ ("latency" | "stream"), 8) => test,
+        ("stream", MIB) => "bulk",
+        _ => bail!("the raw floor has nothing like {work}"),
     };
-    Ok([format!("--test={test}"), format!("--iters={}", load.iterations)])
+    Ok([format!("--test={test}"), format!("--iters={iterations}")])
 }

@@ -1,211 +1,178 @@
-//! Latency and bandwidth against size, and the two rules that hold at every size.
+//! Showing curves: a table and a plot of each, and where the two rules of every size hold.
 
-use super::judge::Verdict;
+use super::curves::{Curve, INTERFACES};
+use super::judge::{Spread, Verdict, judge};
 use super::measure::Series;
-use super::model::Contender::{self, Muslin, Provider, Ucx};
-use super::model::Link::Udp;
-use super::model::Target::{self, AtLeast, AtMost};
-use super::model::Wire::Veth;
-use super::model::{Comparison, KIB, MIB, Metric, Size, Trial, Work};
+use super::model::{Comparison, Contender, Trial};
 use super::plot::{self, Line};
 use super::report;
-use super::table::{BANDWIDTH, MEDIAN, RATE, RXD, TCP};
 use crate::markdown::table;
 use anyhow::Result;
 use std::path::Path;
 
-/// Each pair lies on both sides of a switch in the protocol.
-#[rustfmt::skip]
-const SIZES: &[usize] = &[
-    0, 8,
-    32, 33, // Kept in the operation's slot.
-    255,
-    1400, 1473, // One datagram.
-    2800, 2945, // Two datagrams.
-    4 * KIB, 4 * KIB + 1, // Injected.
-    16 * KIB, 64 * KIB - 1,
-    256 * KIB, 256 * KIB + 1, // Sent eagerly.
-    MIB, 8 * MIB + 3, 64 * MIB,
-];
-
-/// A step up in size keeps at least this share of the bandwidth.
-const KEPT_BY_A_STEP: f64 = 0.8;
-
-/// One test at many sizes: a table and a plot.
-struct Curve {
-    name: &'static str,
-    test: &'static str,
-    metric: Metric,
-    target: Target,
-    sizes: &'static [usize],
-    ours: &'static [Contender],
-    peers: &'static [Contender],
+/// A curve that has been measured, at the sizes and through the interfaces that `rows` have.
+pub struct Swept {
+    curve: Curve,
+    rows: Vec<Comparison>,
+    /// One for each row.
+    verdicts: Vec<Verdict>,
+    steps: Vec<Verdict>,
+    pub series: Vec<Series>,
 }
 
-const LATENCY: Curve = Curve {
-    name: "latency",
-    test: "latency",
-    metric: MEDIAN,
-    target: AtMost(1.0),
-    sizes: SIZES,
-    ours: &[Muslin(Udp), Provider(Udp)],
-    peers: &[TCP, RXD, Ucx],
-};
-const STREAM: Curve =
-    Curve { name: "bandwidth", test: "stream", metric: BANDWIDTH, target: AtLeast(1.0), ..LATENCY };
-/// Only `fabric_perf` can keep its buffers out of cache.
-const COLD: Curve = Curve {
-    name: "cold bandwidth",
-    test: "cold",
-    sizes: &[255, 4 * KIB, 64 * KIB - 1, MIB],
-    ours: &[Provider(Udp)],
-    peers: &[TCP, RXD],
-    ..STREAM
-};
-const CURVES: [Curve; 3] = [LATENCY, STREAM, COLD];
-
-/// No size is slower than the best peer.
-pub fn comparisons() -> Vec<Comparison> {
-    let mut rows = Vec::new();
-    for curve in &CURVES {
-        for &size in curve.sizes {
-            // `ucx_perftest` refuses empty messages.
-            let peers = curve.peers.iter().copied().filter(|&peer| size > 0 || peer != Ucx);
-            let peers: Vec<_> = peers.collect();
-            rows.extend(curve.ours.iter().map(|&ours| {
-                let name = format!("{}, {}, {ours}", curve.name, Size(size));
-                curve.row(&name, ours, size).reach(curve.target, &peers)
-            }));
-        }
+impl Swept {
+    pub fn new(curve: Curve, rows: Vec<Comparison>, series: Vec<Series>) -> Self {
+        let judged = |rows: &[Comparison]| rows.iter().map(|row| judge(row, &series)).collect();
+        Self { curve, verdicts: judged(&rows), steps: judged(&curve.steps(&rows)), rows, series }
     }
-    rows
+
+    pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.verdicts.iter().chain(&self.steps)
+    }
+
+    fn title(&self) -> String {
+        let Curve { name, metric, .. } = self.curve;
+        format!("{}{}, {}", name[..1].to_uppercase(), &name[1..], metric.unit)
+    }
+
+    /// The series of each contender, and of the same one with a key.
+    fn columns(&self) -> impl Iterator<Item = &[Series]> {
+        self.series.chunk_by(|a, b| a.trial.runs_with(b.trial))
+    }
+
+    fn table(&self) -> String {
+        let mut points: Vec<_> = self.rows.iter().map(|row| (row.work, row.metric)).collect();
+        points.sort_by_key(|(work, _)| (work.cold, work.size));
+        points.dedup_by_key(|(work, _)| *work);
+        let rows = points.into_iter().map(|(work, metric)| {
+            let is_here = |series: &&Series| series.trial.work.point() == work.point();
+            let cell = |column: &[Series]| report::cell(column.iter().find(is_here), metric.field);
+            let name = match metric.unit {
+                unit if unit == self.curve.metric.unit => work.point(),
+                unit => format!("{}, in {unit}", work.point()),
+            };
+            [name].into_iter().chain(self.columns().map(cell)).collect()
+        });
+        let names = self.columns().map(|column| label(column[0].trial));
+        table::<Vec<_>>(&self.title(), ["Size".into()].into_iter().chain(names).collect(), rows)
+    }
+
+    /// Of our own figures and the peers', in cache.
+    fn plot(&self, directory: &Path) -> Result<()> {
+        let line = |column: &[Series]| {
+            let warm = column.iter().filter(|series| !series.trial.work.cold);
+            let points = warm.filter_map(|series| {
+                Some((series.trial.work.size, series.median(self.curve.metric.field)?))
+            });
+            let trial = column[0].trial;
+            Line { contender: trial.contender, label: label(trial), points: points.collect() }
+        };
+        let path = directory.join(self.curve.name.replace(' ', "-")).with_extension("svg");
+        plot::draw(&path, &self.title(), &Vec::from_iter(self.columns().map(line)))
+    }
+
+    /// How many times as fast as its reference `ours` is, at the middle point and the worst.
+    fn standing(&self, ours: Contender) -> Option<String> {
+        let judged = self.rows.iter().zip(&self.verdicts);
+        let judged: Vec<_> = judged.filter(|(row, _)| row.subjects[0].contender == ours).collect();
+        let speeds = judged.iter().map(|(row, verdict)| {
+            let ratio = verdict.goals[0].ratio?.median;
+            Some((if self.curve.is_bandwidth() { ratio } else { 1.0 / ratio }, row.work))
+        });
+        let speeds = speeds.collect::<Option<Vec<_>>>()?;
+        let Spread { median, min, .. } = Spread::of(speeds.iter().map(|at| at.0).collect())?;
+        let worst = speeds.iter().find(|at| at.0 == min)?.1.point();
+        let met = judged.iter().filter(|(_, verdict)| verdict.met == Some(true)).count();
+        Some(format!("{met}/{}: {median:.1}×, least {min:.2}× ({worst})", judged.len()))
+    }
 }
 
-/// No step in size cuts bandwidth by more than a fifth. These rows need no runs of their own.
-pub fn steps(series: &[Series]) -> Vec<Comparison> {
-    let mut rows = Vec::new();
-    for curve in [STREAM, COLD] {
-        for &ours in curve.ours {
-            let sizes = curve.sizes.iter().copied().filter(|&size| size > 0);
-            let sizes: Vec<_> =
-                sizes.filter(|&size| curve.find(series, ours, size).is_some()).collect();
-            rows.extend(sizes.iter().zip(sizes.iter().skip(1)).map(|(&from, &to)| {
-                let name = format!("{}, {} to {}, {ours}", curve.name, Size(from), Size(to));
-                let before = Work { test: curve.test, size: from };
-                curve.row(&name, ours, to).reach(AtLeast(KEPT_BY_A_STEP), &[ours]).doing(before)
-            }));
-        }
-    }
-    rows
+fn label(Trial { contender, work, .. }: Trial) -> String {
+    format!("{contender}{}", if work.keyed { ", keyed" } else { "" })
 }
 
-/// A table for each curve. Their plots go into `directory`.
-pub fn curves(series: &[Series], directory: &Path) -> Result<String> {
-    let mut tables = String::new();
-    for curve in &CURVES {
-        let title = format!(
-            "{}{}, {}",
-            curve.name[..1].to_uppercase(),
-            &curve.name[1..],
-            curve.metric.unit
-        );
-        tables += &curve.table(&title, series);
-        let path = directory.join(curve.name.replace(' ', "-")).with_extension("svg");
-        plot::draw(&path, &title, &curve.lines(series))?;
+/// The tables of all of `curves`. Their plots go into `directory`.
+pub fn show(curves: &[Swept], directory: &Path) -> Result<String> {
+    if curves.is_empty() {
+        return Ok(String::new());
     }
-    Ok(tables)
+    curves.iter().try_for_each(|curve| curve.plot(directory))?;
+    let standings = curves.iter().map(|swept| {
+        let cells = INTERFACES.map(|ours| swept.standing(ours).unwrap_or("-".into()));
+        [swept.curve.name.into()].into_iter().chain(cells).collect()
+    });
+    let header = ["Feature"].into_iter().chain(INTERFACES.map(Contender::interface));
+    Ok([
+        curves.iter().map(Swept::table).collect(),
+        rule("No size is slower than the best peer", curves.iter().flat_map(|at| &at.verdicts)),
+        rule(
+            "No step in size cuts bandwidth by over a fifth",
+            curves.iter().flat_map(|at| &at.steps),
+        ),
+        table::<Vec<_>>(
+            "Sizes that meet their target, and speed to the best peer's: median, and least",
+            header.map(String::from).collect(),
+            standings,
+        ),
+    ]
+    .concat())
 }
 
 /// Says how often `rule` holds, and lists the exceptions.
-pub fn rule(rule: &str, verdicts: &[Verdict]) -> String {
-    let exceptions: Vec<_> = verdicts.iter().filter(|verdict| verdict.met != Some(true)).collect();
-    let (held, all) = (verdicts.len() - exceptions.len(), verdicts.len());
+fn rule<'v>(rule: &str, verdicts: impl Iterator<Item = &'v Verdict>) -> String {
+    let (held, exceptions): (Vec<_>, Vec<_>) = verdicts.partition(|at| at.met == Some(true));
+    let (held, all) = (held.len(), held.len() + exceptions.len());
     let exceptions = report::verdicts(&format!("{rule}: exceptions"), exceptions);
-    format!("{exceptions}{rule}: holds in {held} of {all} cases.\n\n")
-}
-
-impl Curve {
-    fn row(&self, name: &str, ours: Contender, size: usize) -> Comparison {
-        Comparison::new(name, Veth, Work { test: self.test, size }, self.metric_at(size)).by(ours)
-    }
-
-    /// Empty messages have a rate, but no bandwidth.
-    fn metric_at(&self, size: usize) -> Metric {
-        if size == 0 && self.metric.field == BANDWIDTH.field { RATE } else { self.metric }
-    }
-
-    fn contenders(&self) -> impl Iterator<Item = Contender> {
-        self.ours.iter().chain(self.peers).copied()
-    }
-
-    fn find<'s>(
-        &self,
-        series: &'s [Series],
-        contender: Contender,
-        size: usize,
-    ) -> Option<&'s Series> {
-        let trial = Trial { contender, wire: Veth, work: Work { test: self.test, size } };
-        series.iter().find(|series| series.trial == trial)
-    }
-
-    fn table(&self, title: &str, series: &[Series]) -> String {
-        let names = self.contenders().map(|contender| contender.to_string());
-        let rows = self.sizes.iter().filter_map(|&size| {
-            let found: Vec<_> = self.contenders().map(|who| self.find(series, who, size)).collect();
-            let Metric { field, unit } = self.metric_at(size);
-            let aside =
-                if field == self.metric.field { String::new() } else { format!(", in {unit}") };
-            let cells = found.iter().map(|&series| report::cell(series, field));
-            let row = [format!("{}{aside}", Size(size))].into_iter().chain(cells).collect();
-            found.iter().any(Option::is_some).then_some(row)
-        });
-        table::<Vec<_>>(title, ["Size".into()].into_iter().chain(names).collect(), rows)
-    }
-
-    fn lines(&self, series: &[Series]) -> Vec<Line> {
-        let line = |contender| {
-            let points = self.sizes.iter().filter_map(|&size| {
-                Some((size, self.find(series, contender, size)?.median(self.metric.field)?))
-            });
-            Line { contender, points: points.collect() }
-        };
-        self.contenders().map(line).collect()
+    if all == 0 {
+        exceptions
+    } else {
+        format!("{exceptions}{rule}: holds in {held} of {all} cases.\n\n")
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::judge::judge;
+    use super::super::curves::PLAIN;
+    use super::super::model::{MIB, Work};
     use super::*;
 
-    fn measured(figures: &[(usize, f64)]) -> Vec<Series> {
-        let series = |&(size, mb_per_s)| Series {
-            trial: Trial {
-                contender: Muslin(Udp),
-                wire: Veth,
-                work: Work { test: "stream", size },
-            },
-            runs: vec![serde_json::json!({ "mb_per_s": mb_per_s })],
-            failure: None,
-        };
-        figures.iter().map(series).collect()
+    /// Rust's bandwidth at some sizes, beside peers that always give 70 MB/s.
+    fn bandwidth(figures: &[(usize, f64)]) -> Swept {
+        let figure = |work| figures.iter().find(|at| work == Work::new("stream", at.0));
+        let mut rows = PLAIN[1].comparisons();
+        rows.retain(|row| {
+            row.subjects[0].contender == Contender::Rust && figure(row.work).is_some()
+        });
+        let mut trials: Vec<_> = rows.iter().flat_map(Comparison::trials).collect();
+        trials.sort_by_key(|trial| trial.contender.to_string());
+        let series = trials.into_iter().map(|trial| {
+            let ours = figure(trial.work).filter(|_| trial.contender == Contender::Rust);
+            let runs = vec![serde_json::json!({ "mb_per_s": ours.map_or(70.0, |at| at.1) })];
+            Series { trial, runs, failure: None }
+        });
+        Swept::new(PLAIN[1], rows, series.collect())
     }
 
     #[test]
     fn a_step_may_cost_a_fifth_of_the_bandwidth_and_no_more() {
-        let series = measured(&[(0, 0.0), (32, 100.0), (33, 81.0), (4096, 64.0)]);
-        let met: Vec<_> = steps(&series).iter().map(|step| judge(step, &series).met).collect();
+        let swept = bandwidth(&[(0, 0.0), (32, 100.0), (33, 81.0), (4096, 64.0)]);
+        let met: Vec<_> = swept.steps.iter().map(|step| step.met).collect();
         assert_eq!(met, [Some(true), Some(false)]);
+    }
+
+    #[test]
+    fn the_standing_names_the_worst_size() {
+        let swept = bandwidth(&[(32, 700.0), (4096, 35.0), (MIB, 140.0)]);
+        assert_eq!(swept.standing(Contender::Rust).unwrap(), "2/3: 2.0×, least 0.50× (4 KiB)");
     }
 
     #[test]
     fn only_what_was_measured_is_tabled_and_plotted() {
         let directory = tempfile::tempdir().unwrap();
-        let series = measured(&[(0, 0.0), (32, 100.0), (MIB, 900.0)]);
-        let tables = curves(&series, directory.path()).unwrap();
-        assert!(tables.contains("| 1 MiB") && !tables.contains("Latency"), "{tables}");
+        let swept = bandwidth(&[(0, 0.0), (32, 100.0), (MIB, 900.0)]);
+        let tables = show(&[swept], directory.path()).unwrap();
+        assert!(tables.contains("| 1 MiB") && !tables.contains("64 MiB"), "{tables}");
         let plot = std::fs::read_to_string(directory.path().join("bandwidth.svg")).unwrap();
-        assert!(plot.contains("muslin udp") && !plot.contains("UCX"));
-        assert!(!directory.path().join("latency.svg").exists());
+        assert!(plot.contains("Rust muslin udp") && !plot.contains("MPICH"));
     }
 }

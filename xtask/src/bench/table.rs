@@ -10,18 +10,18 @@ pub const TCP: Contender = Fabric("tcp");
 pub const RXD: Contender = Fabric("udp;ofi_rxd");
 pub const PEERS: &[Contender] = &[TCP, RXD, Ucx];
 
-pub const PING: Work = Work { test: "latency", size: 8 };
-pub const FETCH_ADD: Work = Work { test: "atomic", size: 8 };
-const REQUESTS: Work = Work { test: "request", size: 8 };
-const SMALL: Work = Work { test: "stream", size: 8 };
-const BULK: Work = Work { test: "stream", size: MIB };
-const SMALL_WRITES: Work = Work { test: "write", size: 8 };
-const BULK_WRITES: Work = Work { test: "write", size: MIB };
-const BULK_READS: Work = Work { test: "read", size: MIB };
-const WINDOWS: Work = Work { test: "windows", size: 0 };
-const GROWTH: Work = Work { test: "growth", size: 8 };
-const BESIDE_TCP: Work = Work { test: "write beside TCP", size: 64 << 10 };
-pub const IDLE: Work = Work { test: "idle", size: 0 };
+pub const PING: Work = Work::new("latency", 8);
+const FETCH_ADD: Work = Work::new("atomic", 8);
+const REQUESTS: Work = Work::new("request", 8);
+const SMALL: Work = Work::new("stream", 8);
+const BULK: Work = Work::new("stream", MIB);
+const SMALL_WRITES: Work = Work::new("write", 8);
+const BULK_WRITES: Work = Work::new("write", MIB);
+const BULK_READS: Work = Work::new("read", MIB);
+const WINDOWS: Work = Work::new("windows", 0);
+const GROWTH: Work = Work::new("growth", 8);
+const BESIDE_TCP: Work = Work::new("write beside TCP", 64 << 10);
+pub const IDLE: Work = Work::new("idle", 0);
 
 pub const MEDIAN: Metric = Metric { field: "p50_us", unit: "µs" };
 const TAIL: Metric = Metric { field: "p99_us", unit: "µs" };
@@ -41,7 +41,7 @@ pub fn comparisons() -> Vec<Comparison> {
     let best_link = |name, work, metric| udp(name, Veth, work, metric).by(Muslin(Dpdk));
     let provider = |name, work, metric| row(name, Veth, work, metric).by(Provider(Udp));
     let mpi = |name, test, size, metric, target| {
-        row(name, Veth, Work { test, size }, metric).by(Mpi("muslin")).reach(target, &[Mpi("tcp")])
+        row(name, Veth, Work::new(test, size), metric).by(Mpi("muslin")).reach(target, &[Mpi("tcp")])
     };
     let (frames, socket) = (&[Raw(Dpdk)], &[Raw(Udp)]);
     // A fetch-add is timed whole and a ping by half, so this is 1.1 times a round trip.
@@ -85,7 +85,7 @@ pub fn comparisons() -> Vec<Comparison> {
         udp("veth 1 MiB messages, udp", Veth, BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB messages, libfabric", BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         udp("veth 1 MiB messages, udp, to its floor", Veth, BULK, BANDWIDTH).reach(AtLeast(0.9), socket),
-        row("veth 1 MiB messages, keyed", Veth, BULK, BANDWIDTH).by(Contender::Keyed).reach(AtLeast(0.6), &[Muslin(Udp)]),
+        row("veth 1 MiB messages, keyed", Veth, BULK.with_key(), BANDWIDTH).by(Muslin(Udp)).reach(AtLeast(0.6), &[Muslin(Udp)]).doing(BULK),
         udp("veth 1 MiB writes, udp", Veth, BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB writes, libfabric", BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         udp("veth 1 MiB reads, udp", Veth, BULK_READS, BANDWIDTH).reach(AtLeast(2.0), PEERS),
@@ -100,9 +100,9 @@ pub fn comparisons() -> Vec<Comparison> {
         mpi("MPI 8 B allreduce", "allreduce", 8, MEDIAN, AtMost(1.0)),
         mpi("MPI 16 KiB allreduce", "allreduce", 16 * KIB, MEDIAN, AtMost(1.0)),
         mpi("MPI 1 MiB allreduce", "allreduce", MIB, MEDIAN, AtMost(1.0)),
-        mpi("MPI 8 B puts", "put", 8, RATE, AtLeast(2.0)),
-        mpi("MPI 16 KiB puts", "put", 16 * KIB, BANDWIDTH, AtLeast(2.0)),
-        mpi("MPI 1 MiB puts", "put", MIB, BANDWIDTH, AtLeast(2.0)),
+        mpi("MPI 8 B puts", "write", 8, RATE, AtLeast(2.0)),
+        mpi("MPI 16 KiB puts", "write", 16 * KIB, BANDWIDTH, AtLeast(2.0)),
+        mpi("MPI 1 MiB puts", "write", MIB, BANDWIDTH, AtLeast(2.0)),
         row("mpi4py's tests", Loopback, Work::MPI4PY, DURATION).by(Mpi("muslin")).reach(AtMost(1.0), &[Mpi("tcp")]),
 
         udp("loopback 8 B latency", Loopback, PING, MEDIAN).reach(AtMost(1.0), PEERS),

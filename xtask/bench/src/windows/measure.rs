@@ -6,11 +6,12 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use muslin_hosted::element::{AtomicOp, ByteOrder, Layout, Narrowing, Scalar};
+use muslin_hosted::element::{AtomicOp, Layout, Narrowing, Scalar};
 use muslin_hosted::group::{Placement, Typed};
 use muslin_hosted::{Buffer, Endpoint, Memory, Pool, WindowOptions};
 
 use super::Figures;
+use crate::FOREIGN;
 use crate::timing::{median, processor_time};
 
 type Group<'e> = muslin_hosted::group::Group<&'e Endpoint>;
@@ -26,12 +27,10 @@ const TURN: Duration = Duration::from_millis(20);
 /// Rates of puts of 1 MiB on the wire, and what a far longer one adds to the peak memory.
 pub fn typed(group: &Group) -> Result<Figures> {
     const LONG: usize = 32 * MIB;
-    let foreign =
-        if ByteOrder::NATIVE == ByteOrder::Big { ByteOrder::Little } else { ByteOrder::Big };
     let (short, long) = (Layout::of(Scalar::I32), Layout::of(Scalar::I64));
     let cases = [
         ("plain", long.clone(), long.clone()),
-        ("swap", long.clone(), long.clone().with_order(foreign)),
+        ("swap", long.clone(), long.clone().with_order(FOREIGN)),
         ("narrow", long.clone(), short.clone()),
         ("widen", short, long),
     ];
