@@ -5,7 +5,7 @@ use crate::link::MAX_DATAGRAM;
 /// How far ahead to fetch: a few datagrams' worth covers a miss all the way to memory.
 const AHEAD: usize = 4096;
 const LINE: usize = 64;
-const BLOCK: usize = 8 * LINE;
+const BLOCK: usize = 4 * LINE;
 
 /// For a [`Buffer`](crate::Buffer) that is about to copy `piece` bytes at `start`, where it has
 /// `left` bytes in all. It is only a hint, and touches no memory. On bare metal it does nothing.

@@ -6,6 +6,11 @@ use core::fmt;
 use super::scalar::with_size;
 use super::{ByteOrder, Layout, Scalar};
 use crate::Buffer;
+use crate::buffer::copy;
+use crate::simd::{HAS_VECTORS, vectorised};
+
+/// Fewer bytes than this do not repay a vector loop.
+const VECTOR_BYTES: usize = 64;
 
 macro_rules! atomic_ops {
     ($($(#[$doc:meta])+ $op:ident($name:literal) = $code:literal,)+) => {
@@ -124,52 +129,103 @@ impl AtomicOp {
         mut old: &mut [u8],
     ) {
         for field in layout.fields() {
-            let size = field.scalar.size();
-            for index in 0..field.len {
-                self.apply_scalar(
-                    field.scalar,
-                    layout.order(),
-                    memory,
-                    offset.saturating_add(field.offset + index * size),
-                    operand.split_off(..size).unwrap_or_default(),
-                    compare.split_off(..size).unwrap_or_default(),
-                    old.split_off_mut(..size).unwrap_or_default(),
-                );
-            }
+            self.apply_scalars(
+                field.scalar,
+                layout.order(),
+                memory,
+                offset.saturating_add(field.offset),
+                operand.split_off(..field.size()).unwrap_or_default(),
+                compare.split_off(..field.size()).unwrap_or_default(),
+                old.split_off_mut(..field.size()).unwrap_or_default(),
+            );
         }
     }
 
-    /// Applies it to the one scalar at byte `offset`, which is in byte order `order`.
+    /// Applies it to the adjacent scalars from byte `offset` on, which are in byte order `order`.
     ///
-    /// `operand`, `compare` and `old` are each one little-endian scalar, or empty if unused.
-    #[expect(clippy::too_many_arguments, reason = "a type, a place and three values")]
+    /// `operands`, `compares` and `old` each hold as many little-endian scalars, or none if unused.
+    #[expect(clippy::too_many_arguments, reason = "a type, a place and three arrays")]
     #[inline]
-    pub fn apply_scalar(
+    pub fn apply_scalars(
         self,
         scalar: Scalar,
         order: ByteOrder,
         memory: &mut impl Buffer,
         offset: usize,
-        operand: &[u8],
-        compare: &[u8],
+        operands: &[u8],
+        compares: &[u8],
         old: &mut [u8],
     ) {
-        with_size!(scalar, N => {
-            let bits = |of: &[u8]| of.first_chunk::<N>().map_or(0, |n| ByteOrder::Little.decode(*n));
-            let (operand, compare) = (bits(operand), bits(compare));
+        let len = operands.len().max(old.len());
+        if HAS_VECTORS
+            && operands.len() >= VECTOR_BYTES
+            && order == ByteOrder::Little
+            && let Some(reduce) = self.vector_loop(scalar)
+            && let Some(targets) = memory.bytes_mut().and_then(|all| all.get_mut(offset..))
+        {
+            copy(old, targets);
+            return reduce(targets, operands);
+        }
+        with_size!(scalar, N => for start in (0..len / N).map(|index| index * N) {
+            let bits = |of: &[u8]| {
+                let bytes = of.get(start..).and_then(<[u8]>::first_chunk::<N>);
+                bytes.map_or(0, |bytes| ByteOrder::Little.decode(*bytes))
+            };
+            let (operand, compare, place) = (bits(operands), bits(compares), offset.saturating_add(start));
             let was = match self {
-                Self::Read => memory.load::<N>(offset),
-                _ => memory.update::<N>(offset, |target| {
+                Self::Read => memory.load::<N>(place),
+                _ => memory.update::<N>(place, |target| {
                     order.encode(self.combine(scalar, order.decode(target), operand, compare))
                 }),
             };
-            if let Some(old) = old.first_chunk_mut::<N>() {
+            if let Some(old) = old.get_mut(start..).and_then(<[u8]>::first_chunk_mut::<N>) {
                 *old = ByteOrder::Little.encode(order.decode(was));
             }
         })
     }
 
+    /// For the usual reductions, a loop over little-endian memory that nobody else can reach.
+    fn vector_loop(self, scalar: Scalar) -> Option<fn(&mut [u8], &[u8])> {
+        macro_rules! loops {
+            ($($op:ident)+; $scalars:tt) => {
+                match self {
+                    $(Self::$op => loops!($op $scalars),)+
+                    _ => None,
+                }
+            };
+            ($op:ident [$($scalar:ident)+]) => {
+                match scalar {
+                    $(Scalar::$scalar => Some(|targets, operands| {
+                        const N: usize = Scalar::$scalar.size();
+                        vectorised(
+                            #[inline(always)]
+                            || Self::$op.reduce::<N>(Scalar::$scalar, targets, operands),
+                        )
+                    }),)+
+                    _ => None,
+                }
+            };
+        }
+        loops!(Sum Min Max; [I32 U32 I64 U64 F32 F64])
+    }
+
+    #[inline(always)]
+    fn reduce<const N: usize>(self, scalar: Scalar, targets: &mut [u8], operands: &[u8]) {
+        let order = ByteOrder::Little;
+        for (target, operand) in
+            targets.as_chunks_mut::<N>().0.iter_mut().zip(operands.as_chunks::<N>().0)
+        {
+            *target = order.encode(self.combine(
+                scalar,
+                order.decode(*target),
+                order.decode(*operand),
+                0,
+            ));
+        }
+    }
+
     /// The target's new bits, from bits extended with zeros. Those above its width are dropped.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn combine(self, scalar: Scalar, target: u64, operand: u64, compare: u64) -> u64 {
         let swap_if = |condition| if condition { operand } else { target };
         let against_target = |bits| ordering(scalar, bits, target);
@@ -209,6 +265,7 @@ impl AtomicOp {
     }
 }
 
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn ordering(scalar: Scalar, a: u64, b: u64) -> Option<Ordering> {
     if scalar.is_float() {
         return float(scalar, a).partial_cmp(&float(scalar, b));
@@ -219,10 +276,12 @@ fn ordering(scalar: Scalar, a: u64, b: u64) -> Option<Ordering> {
 
 /// An `f64` has over twice the digits of an `f32`, so a sum or product that is rounded to one and
 /// then the other is the same as if it had been computed in `f32`.
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn float(scalar: Scalar, bits: u64) -> f64 {
     if scalar == Scalar::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
 }
 
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn float_bits(scalar: Scalar, value: f64) -> u64 {
     if scalar == Scalar::F32 { (value as f32).to_bits().into() } else { value.to_bits() }
 }

@@ -5,7 +5,7 @@ use core::num::NonZeroUsize;
 use super::scalar::with_size;
 use super::{ByteOrder, Scalar};
 use crate::buffer::copy;
-use crate::simd::vectorised;
+use crate::simd::{HAS_VECTORS, vectorised};
 
 /// What to do about a field that is `f64` on one side and `f32` on the other.
 ///
@@ -39,10 +39,6 @@ pub(super) struct Cast {
 
 /// The bits of the smallest `f64` that rounds to an infinite `f32`: half a step above `f32::MAX`.
 const F32_OVERFLOW: u64 = (f32::MAX as f64).to_bits() + (1 << 28);
-
-/// Without vectors, the loops for adjacent scalars would cost a firmware image space for no speed.
-const HAS_VECTORS: bool =
-    cfg!(any(target_feature = "sse2", target_feature = "neon", target_arch = "powerpc64"));
 
 /// Whether some value of `from` is not a value of `to`.
 pub(super) fn narrows(from: Scalar, to: Scalar) -> bool {

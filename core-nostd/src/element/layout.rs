@@ -254,6 +254,12 @@ impl Layout {
         })
     }
 
+    /// The type of its one field, if its elements are a plain array of that.
+    pub(crate) fn sole_scalar(&self) -> Option<Scalar> {
+        let only = self.fields().next().filter(|_| self.dense && self.field_count() == 1);
+        only.map(|field| field.scalar)
+    }
+
     /// Whether `op` is defined for every field.
     pub fn supports(&self, op: AtomicOp) -> bool {
         self.fields().all(|field| op.supports(field.scalar))

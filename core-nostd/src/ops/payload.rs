@@ -1,11 +1,11 @@
 //! Where an operation's bytes are: in the application's buffer, or in a copy that we keep.
 
 use super::op::OpId;
-use crate::Buffer;
 use crate::buffer::copy;
 use crate::config::{CHUNK_BYTES, INLINE_BYTES};
 use crate::fault::{Checked, Fault};
-use crate::storage::{Id, Indexed, Linked, Slab, Storage};
+use crate::storage::{FreeList, Id, Indexed, Linked, Storage, Table};
+use crate::{Buffer, prefetch_after};
 
 // A tag of a whole word keeps every variant aligned, and is quicker to move than a byte.
 #[cfg_attr(not(target_os = "none"), repr(usize))]
@@ -13,18 +13,24 @@ pub(super) enum Payload<B> {
     None,
     Buffer(B),
     Inline([u8; INLINE_BYTES]),
-    /// Written in order, so `cursor` follows the writer; its chunk starts at `cursor_offset`.
-    Chain {
-        first: ChunkId,
-        cursor: ChunkId,
-        cursor_offset: usize,
-    },
+    Chain(Chain),
     /// A part of a multi-receive buffer, which was posted as operation number `order`.
     Share {
         buffer: OpId,
         offset: usize,
         order: u64,
     },
+}
+
+/// Chunks that are written in order. Each is taken when the writer reaches it, so that its memory
+/// is visited once.
+#[derive(Clone, Copy)]
+pub(super) struct Chain {
+    first: ChunkId,
+    last: ChunkId,
+    /// How many chunks it has, and how many have been promised to it in all.
+    taken: usize,
+    promised: usize,
 }
 
 impl<B> Payload<B> {
@@ -69,15 +75,20 @@ impl Linked<ChunkKind> for Chunk {
     }
 }
 
-pub(super) struct Chunks<S: Storage>(Slab<S, ChunkKind, Chunk>);
+pub(super) struct Chunks<S: Storage> {
+    table: S::Table<Chunk>,
+    free: FreeList<ChunkKind>,
+    /// Those that no chain has been promised.
+    vacant: usize,
+}
 
 impl<S: Storage> Chunks<S> {
     pub(super) fn new(table: S::Table<Chunk>) -> Self {
-        Self(Slab::new(table))
+        Self { vacant: table.capacity(), table, free: FreeList::default() }
     }
 
     pub(super) fn vacant(&self) -> usize {
-        self.0.vacant()
+        self.vacant
     }
 
     /// Whether `len` bytes can be kept and still leave `spare` chunks.
@@ -99,21 +110,17 @@ impl<S: Storage> Chunks<S> {
         if len <= INLINE_BYTES {
             payload.fill(Payload::Inline([0; INLINE_BYTES]));
         } else {
-            let first = self.take_chain(len.div_ceil(CHUNK_BYTES))?;
-            payload.fill(Payload::Chain { first, cursor: first, cursor_offset: 0 });
+            payload.fill(Payload::Chain(self.start_chain(len.div_ceil(CHUNK_BYTES))?));
         }
         self.open(payload).write(0, first_bytes);
         Ok(())
     }
 
     #[inline(never)]
-    fn take_chain(&mut self, chunks: usize) -> Checked<ChunkId> {
-        let mut first = None;
-        for _ in 0..chunks {
-            let (id, chunk) = self.0.take()?;
-            chunk.next = first.replace(id);
-        }
-        first.ok_or(Fault::Broken)
+    fn start_chain(&mut self, promised: usize) -> Checked<Chain> {
+        self.vacant = self.vacant.checked_sub(promised).ok_or(Fault::Broken)?;
+        let (first, _) = self.free.take(&mut self.table)?;
+        Ok(Chain { first, last: first, taken: 1, promised })
     }
 
     /// Frees what `payload` holds of ours, and returns what it holds of the application's.
@@ -121,18 +128,15 @@ impl<S: Storage> Chunks<S> {
     pub(super) fn release(&mut self, payload: Payload<S::Buffer>) -> Checked<Option<S::Buffer>> {
         match payload {
             Payload::Buffer(buffer) => Ok(Some(buffer)),
-            Payload::Chain { first, .. } => self.release_chain(first).map(|()| None),
+            Payload::Chain(chain) => self.release_chain(chain).map(|()| None),
             _ => Ok(None),
         }
     }
 
     #[inline(never)]
-    fn release_chain(&mut self, first: ChunkId) -> Checked {
-        let mut cursor = Some(first);
-        while let Some(id) = cursor {
-            cursor = self.0.at(id)?.next;
-            self.0.release(id)?;
-        }
+    fn release_chain(&mut self, chain: Chain) -> Checked {
+        self.vacant += chain.promised;
+        self.free.release(chain.first, self.table.at_mut(chain.last)?);
         Ok(())
     }
 
@@ -146,8 +150,9 @@ impl<S: Storage> Chunks<S> {
     ) -> Checked {
         match kept {
             Payload::Inline(bytes) => buffer.write(offset, bytes.get(..len).ok_or(Fault::Broken)?),
-            Payload::Chain { first, .. } => {
+            Payload::Chain(Chain { first, .. }) => {
                 for (start, bytes) in (0..len).step_by(CHUNK_BYTES).zip(self.walk(*first)) {
+                    prefetch_after(bytes.as_ptr(), CHUNK_BYTES, len - start);
                     buffer.write(offset + start, bytes.get(..len - start).unwrap_or(bytes));
                 }
             }
@@ -157,7 +162,7 @@ impl<S: Storage> Chunks<S> {
     }
 
     fn walk(&self, first: ChunkId) -> impl Iterator<Item = &[u8]> {
-        let chunk = |id: ChunkId| self.0.get(id.index());
+        let chunk = |id: ChunkId| self.table.get(id.index());
         core::iter::successors(chunk(first), move |before| chunk(before.next?))
             .map(|chunk| chunk.bytes.as_slice())
     }
@@ -176,21 +181,35 @@ impl<S: Storage> Chunks<S> {
     }
 
     #[inline(never)]
-    fn write_chain(
-        &mut self,
-        cursor: &mut ChunkId,
-        cursor_offset: &mut usize,
-        mut offset: usize,
-        mut bytes: &[u8],
-    ) {
-        while let Some(chunk) = self.0.get_mut(cursor.index()) {
-            if let Some(room) = chunk.bytes.get_mut(offset.wrapping_sub(*cursor_offset)..) {
-                let copied = copy(room, bytes);
-                bytes = bytes.get(copied..).unwrap_or_default();
-                offset += copied;
-            }
-            let Some(next) = chunk.next.filter(|_| !bytes.is_empty()) else { break };
-            (*cursor, *cursor_offset) = (next, *cursor_offset + CHUNK_BYTES);
+    fn write_chain(&mut self, chain: &mut Chain, offset: usize, mut bytes: &[u8]) {
+        let within = offset.wrapping_sub((chain.taken - 1) * CHUNK_BYTES);
+        let last = self.table.get_mut(chain.last.index());
+        let Some(room) = last.and_then(|chunk| chunk.bytes.get_mut(within..)) else { return };
+        bytes = bytes.get(copy(room, bytes)..).unwrap_or_default();
+        while !bytes.is_empty()
+            && chain.taken < chain.promised
+            && let Ok((id, chunk)) = self.free.take(&mut self.table)
+        {
+            // The chunks of a long chain are mostly adjacent, since it is freed in one piece.
+            prefetch_after(
+                chunk.bytes.as_ptr(),
+                CHUNK_BYTES,
+                (chain.promised - chain.taken) * CHUNK_BYTES,
+            );
+            let copied = match bytes.first_chunk() {
+                // A copy of a known length needs no call.
+                Some(whole) if cfg!(not(target_os = "none")) => {
+                    chunk.bytes = *whole;
+                    CHUNK_BYTES
+                }
+                _ => copy(&mut chunk.bytes, bytes),
+            };
+            bytes = bytes.get(copied..).unwrap_or_default();
+            self.table
+                .get_mut(chain.last.index())
+                .into_iter()
+                .for_each(|last| last.next = Some(id));
+            (chain.last, chain.taken) = (id, chain.taken + 1);
         }
     }
 
@@ -211,7 +230,7 @@ impl<S: Storage> Buffer for Memory<'_, S> {
         match &*self.payload {
             Payload::Buffer(buffer) => buffer.len(),
             Payload::Inline(_) => INLINE_BYTES,
-            Payload::Chain { first, .. } => self.chunks.walk(*first).count() * CHUNK_BYTES,
+            Payload::Chain(chain) => chain.promised * CHUNK_BYTES,
             Payload::None | Payload::Share { .. } => 0,
         }
     }
@@ -225,7 +244,7 @@ impl<S: Storage> Buffer for Memory<'_, S> {
         match &*self.payload {
             Payload::Buffer(buffer) => buffer.read(offset, out),
             Payload::Inline(bytes) => bytes.read(offset, out),
-            Payload::Chain { first, .. } => self.chunks.read_chain(*first, offset, out),
+            Payload::Chain(chain) => self.chunks.read_chain(chain.first, offset, out),
             Payload::None | Payload::Share { .. } => {}
         }
     }
@@ -235,9 +254,7 @@ impl<S: Storage> Buffer for Memory<'_, S> {
         match self.payload {
             Payload::Buffer(buffer) => buffer.write(offset, bytes),
             Payload::Inline(room) => room.write(offset, bytes),
-            Payload::Chain { cursor, cursor_offset, .. } => {
-                self.chunks.write_chain(cursor, cursor_offset, offset, bytes)
-            }
+            Payload::Chain(chain) => self.chunks.write_chain(chain, offset, bytes),
             Payload::None | Payload::Share { .. } => {}
         }
     }

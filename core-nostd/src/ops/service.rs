@@ -159,21 +159,32 @@ impl WindowOptions {
             0 => grant.count as usize,
             _ => payload.len().checked_div(grant.shape.granule()).ok_or(Fault::Broken)?,
         };
-        let value =
-            |index: usize| payload.get(index * element..(index + 1) * element).unwrap_or(&[]);
-        let mut old = [0; MAX_PACKED];
-        let old = old.get_mut(..element).ok_or(Fault::Broken)?;
-        for index in 0..count {
-            let (offset, operand, second) =
-                (grant.offset + (first + index) * stride, value(index), value(count + index));
-            match (layout, grant.shape.scalar) {
-                (Some(layout), _) => op.apply(layout, memory, offset, operand, second, old),
-                (None, Some(scalar)) => {
-                    op.apply_scalar(scalar, self.order, memory, offset, operand, second, old)
+        // A plain array of one type goes in runs, of as many as `old` holds if they are fetched.
+        let scalar = layout.map_or(grant.shape.scalar, Layout::sole_scalar);
+        let order = layout.map_or(self.order, Layout::order);
+        let fetches = grant.verb.returns_data();
+        let step = match scalar {
+            Some(scalar) if fetches => MAX_PACKED / element.max(scalar.size()),
+            Some(_) => count,
+            None => 1,
+        };
+        let (mut old, mut index) = ([0; MAX_PACKED], 0);
+        while index < count {
+            let len = step.min(count - index) * element;
+            let values =
+                |index: usize| payload.get(index * element..index * element + len).unwrap_or(&[]);
+            let (operands, seconds) = (values(index), values(count + index));
+            let old = old.get_mut(..if fetches { len } else { 0 }).ok_or(Fault::Broken)?;
+            let offset = grant.offset + (first + index) * stride;
+            match (scalar, layout) {
+                (Some(scalar), _) => {
+                    op.apply_scalars(scalar, order, memory, offset, operands, seconds, old)
                 }
+                (None, Some(layout)) => op.apply(layout, memory, offset, operands, seconds, old),
                 (None, None) => return Err(Fault::Broken),
             }
             fetched.write((first + index) * element, old);
+            index += step;
         }
         Ok(())
     }

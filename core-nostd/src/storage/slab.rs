@@ -38,9 +38,10 @@ impl<K> FreeList<K> {
         table.push(T::default()).ok().map(|()| id)
     }
 
+    /// Frees the slots that are linked from `first` to `last`, which may be the same.
     #[inline]
-    pub(crate) fn release(&mut self, id: Id<K>, slot: &mut impl Linked<K>) {
-        *slot.link() = self.0.replace(id);
+    pub(crate) fn release(&mut self, first: Id<K>, last: &mut impl Linked<K>) {
+        *last.link() = self.0.replace(first);
     }
 }
 

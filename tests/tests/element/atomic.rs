@@ -27,7 +27,7 @@ fn every_valid_operation_and_type_does_what_libfabric_says() {
             };
 
             let (mut memory, mut old) = (around(target), vec![0; scalar.size()]);
-            op.apply_scalar(
+            op.apply_scalars(
                 scalar,
                 order,
                 &mut memory,
@@ -44,6 +44,41 @@ fn every_valid_operation_and_type_does_what_libfabric_says() {
                 expected => assert_eq!(memory, around(expected), "{case}"),
             }
         }
+    }
+}
+
+#[test]
+fn a_long_array_gets_what_each_of_its_scalars_would() {
+    let rng = &mut Rng::with_seed(3);
+    let cases = AtomicOp::ALL.into_iter().flat_map(|op| Scalar::ALL.map(|scalar| (op, scalar)));
+    for (op, scalar) in cases.filter(|(op, scalar)| op.supports(*scalar) && op.operands() > 0) {
+        let (size, order) = (scalar.size(), Little);
+        // Which NaN a sum of two gives is not defined.
+        let extremes: Vec<_> =
+            Value::extremes(scalar).into_iter().filter(|value| !value.is_nan()).collect();
+        let [mut whole, operands, compares] = [(); 3].map(|()| {
+            (0..131)
+                .flat_map(|_| rng.choice(&extremes).unwrap().bytes(scalar, order))
+                .collect::<Vec<_>>()
+        });
+        // The first and the last are not touched.
+        let (before, len) = (whole.clone(), whole.len() - 2 * size);
+        let (mut singly, mut old) = (whole.clone(), vec![0; len]);
+        op.apply_scalars(
+            scalar,
+            order,
+            &mut whole,
+            size,
+            &operands[..len],
+            &compares[..len],
+            &mut old,
+        );
+        for at in (0..len).step_by(size) {
+            let (operand, compare) = (&operands[at..][..size], &compares[at..][..size]);
+            op.apply_scalars(scalar, order, &mut singly, size + at, operand, compare, &mut []);
+        }
+        assert_eq!(whole, singly, "{op} {scalar}");
+        assert_eq!(old, before[size..][..len], "{op} {scalar}");
     }
 }
 
@@ -98,7 +133,7 @@ impl Buffer for LoadOnly {
 #[test]
 fn an_atomic_read_is_one_load_and_no_write() {
     let (mut memory, mut old) = (Vector::from([LoadOnly]), [0; 4]);
-    AtomicOp::Read.apply_scalar(Scalar::U32, Big, &mut memory, 0, &[], &[], &mut old);
+    AtomicOp::Read.apply_scalars(Scalar::U32, Big, &mut memory, 0, &[], &[], &mut old);
     assert_eq!(old, [3, 2, 1, 0]);
 }
 
