@@ -48,7 +48,7 @@ pub struct Config {
 
     /// The most bytes that one operation can inject, or fetch atomically.
     pub max_copy: usize,
-    /// Longer messages wait at the sender until they are matched.
+    /// Longer messages wait at the sender until they are matched, which costs a round trip.
     pub max_eager: usize,
     /// Messages in multi-receive buffers start at a multiple of this address.
     pub alignment: usize,
@@ -82,7 +82,7 @@ impl Config {
         chunks: 1 << 18,
         reorder_bytes: 32 << 20,
         max_copy: 4096,
-        max_eager: 256 << 10,
+        max_eager: 512 << 10,
         ..Self::FIRMWARE
     };
 

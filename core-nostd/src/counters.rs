@@ -98,9 +98,9 @@ pub struct Traffic {
 
 impl Traffic {
     #[inline]
-    pub(crate) fn add_sent(&mut self, len: usize) {
-        self.datagrams_sent += 1;
-        self.bytes_sent += len as u64;
+    pub(crate) fn add_sent(&mut self, count: u16, len: usize) {
+        self.datagrams_sent += u64::from(count);
+        self.bytes_sent += u64::from(count) * len as u64;
     }
 
     #[inline]

@@ -12,6 +12,9 @@ use crate::simd::{HAS_VECTORS, vectorised};
 /// Fewer bytes than this do not repay a vector loop.
 const VECTOR_BYTES: usize = 64;
 
+/// Combines each of some targets with its operand.
+type Reduction = fn(&mut [u8], &[u8]);
+
 macro_rules! atomic_ops {
     ($($(#[$doc:meta])+ $op:ident($name:literal) = $code:literal,)+) => {
         /// What an atomic does to each `target` scalar, with the meanings of `fi_atomic(3)`.
@@ -185,7 +188,7 @@ impl AtomicOp {
     }
 
     /// For the usual reductions, a loop over little-endian memory that nobody else can reach.
-    fn vector_loop(self, scalar: Scalar) -> Option<fn(&mut [u8], &[u8])> {
+    fn vector_loop(self, scalar: Scalar) -> Option<Reduction> {
         macro_rules! loops {
             ($($op:ident)+; $scalars:tt) => {
                 match self {

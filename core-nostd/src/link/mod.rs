@@ -89,6 +89,22 @@ pub trait Link {
     /// Queues the first `len` bytes of the room last reserved.
     fn commit(&mut self, len: usize);
 
+    /// Reserves and commits up to `count` datagrams. `write` fills each room and gives its length, or
+    /// none to stop. A link that only passes calls on should pass this one on too, for speed.
+    #[inline]
+    fn queue_many(
+        &mut self,
+        path: &mut Path,
+        count: usize,
+        mut write: impl FnMut(&mut [u8]) -> Option<usize>,
+    ) -> Result<(), Blocked> {
+        for _ in 0..count {
+            let Some(len) = write(self.reserve(path)?) else { break };
+            self.commit(len);
+        }
+        Ok(())
+    }
+
     /// Starts everything queued on its way. Returns false if the device left some for a later
     /// call. Called at every poll, so it must cost next to nothing when idle.
     fn flush(&mut self) -> bool;

@@ -229,20 +229,33 @@ impl<S: Storage> Records for Operations<S> {
         self.peers.get(peer.index()).is_some_and(|peer| peer.exchange.has_output())
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     fn pack(
         &mut self,
         peer: PeerIndex,
-        unfinished: Option<OpId>,
         manifest: &mut Manifest,
         room: &mut [u8],
     ) -> Checked<Packed<OpId>> {
-        match unfinished {
-            Some(id) if self.goes_on_alone(peer, id, room.len())? => {
-                self.pack_middle(id, manifest, room)
-            }
-            _ => self.pack_new(peer, manifest, room),
-        }
+        self.pack_new(peer, manifest, room)
+    }
+
+    #[inline]
+    fn middles(&self, peer: PeerIndex, id: OpId, room: usize) -> Checked<u64> {
+        self.pieces_alone(peer, id, room)
+    }
+
+    #[inline(always)]
+    fn pack_middle(
+        &mut self,
+        id: OpId,
+        manifest: &mut Manifest,
+        room: &mut [u8],
+    ) -> Checked<Packed<OpId>> {
+        self.pack_piece(id, manifest, room)
+    }
+
+    fn advanced(manifest: Manifest, count: u16) -> Manifest {
+        manifest.advanced(count)
     }
 
     fn repack(

@@ -29,6 +29,14 @@ pub(crate) struct Manifest {
     unfinished_len: u16,
 }
 
+impl Manifest {
+    /// The same lone piece, `count` pieces further on.
+    pub(super) fn advanced(self, count: u16) -> Self {
+        let skipped = u64::from(count) * u64::from(self.unfinished_len);
+        Self { unfinished_start: self.unfinished_start + skipped, ..self }
+    }
+}
+
 struct Packer<'a> {
     room: &'a mut [u8],
     capacity: usize,
@@ -162,10 +170,10 @@ enum Progress {
 }
 
 impl<S: Storage> Operations<S> {
-    /// Whether an operation that the last datagram left unfinished will fill `room` bytes again, and
-    /// has nothing to take turns with. Nearly all of a long transfer is spared the scheduling so.
+    /// How often an operation that the last datagram left unfinished will fill `room` bytes again, if
+    /// it has nothing to take turns with. Nearly all of a long transfer is spared the scheduling so.
     #[inline]
-    pub(super) fn goes_on_alone(&self, peer: PeerIndex, id: OpId, room: usize) -> Checked<bool> {
+    pub(super) fn pieces_alone(&self, peer: PeerIndex, id: OpId, room: usize) -> Checked<u64> {
         let (op, Exchange { outbound, bulk, .. }) =
             (self.slots.at(id)?, &self.peers.at(peer)?.exchange);
         let alone = if op.stage == Stage::Offered {
@@ -173,13 +181,13 @@ impl<S: Storage> Operations<S> {
         } else {
             outbound.messages.queue.is_empty() && outbound.accesses.queue.is_empty()
         };
-        // Firmware would rather have the flash.
-        Ok(cfg!(not(target_os = "none")) && alone && op.end() - op.done > room as u64)
+        let left = if alone { op.end() - op.done } else { 0 };
+        Ok(left.saturating_sub(1) / room.max(1) as u64)
     }
 
     /// Fills a datagram with a piece that is neither the first nor the last.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn pack_middle(
+    #[inline(always)]
+    pub(super) fn pack_piece(
         &mut self,
         id: OpId,
         manifest: &mut Manifest,

@@ -73,6 +73,19 @@ impl<S: Storage, K, T: Linked<K> + Default> Slab<S, K, T> {
         self.free.release(id, self.slots.at_mut(id)?);
         decrement(&mut self.used)
     }
+
+    /// Counts `count` vacant slots as used, without touching them.
+    #[inline]
+    pub(crate) fn set_aside(&mut self, count: usize) {
+        self.used += count;
+    }
+
+    /// The reverse.
+    #[inline]
+    pub(crate) fn give_up(&mut self, count: usize) -> Checked {
+        self.used = self.used.checked_sub(count).ok_or(Fault::Broken)?;
+        Ok(())
+    }
 }
 
 impl<S: Storage, K, T> Deref for Slab<S, K, T> {

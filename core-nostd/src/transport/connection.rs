@@ -102,12 +102,13 @@ pub(super) struct Session {
 }
 
 impl Session {
-    /// Moves a packet to `fate`, keeping the counts true.
+    /// Moves a packet to `fate`, keeping the counts true. A train can only be settled.
     #[inline]
     pub(super) fn set_fate<M>(&mut self, packet: &mut Packet<M>, fate: Fate) {
         let flying = |fate| u16::from(matches!(fate, Fate::InFlight | Fate::Suspect));
         let lost = |fate| u16::from(fate == Fate::Lost);
-        self.in_flight = self.in_flight + flying(fate) - flying(packet.fate);
+        let count = 1 + packet.followers();
+        self.in_flight = self.in_flight + count * flying(fate) - count * flying(packet.fate);
         self.lost = self.lost + lost(fate) - lost(packet.fate);
         packet.fate = fate;
     }
@@ -169,6 +170,8 @@ pub(crate) struct Packet<M> {
     /// It went out after the last poll, which its times are still those of.
     pub(super) unstamped: bool,
     pub(super) resent: bool,
+    /// How many more it stands for, if it leads a [train](super::train).
+    pub(super) followers: u8,
     pub(super) first_sent_at: Instant,
     pub(super) sent_at: Instant,
     pub(super) manifest: M,

@@ -129,6 +129,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         // never arrive, a bare probe still draws that answer.
         session.probe_owed = session.sent.is_empty() || session.timeouts > 1;
         if let Some(oldest) = session.sent.head() {
+            session.uncouple::<S, R>(&mut self.packets, oldest, 1)?;
             let oldest = self.packets.at_mut(oldest)?;
             // Until a long round trip is measured, each copy is replaced before it can be missed.
             if session.timeouts == 1 && oldest.resent {
@@ -192,7 +193,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         decrement(&mut self.live)?;
         self.records.disconnected(peer, why)?;
         while let Some(packet) = session.sent.pop(&mut self.packets)? {
-            self.packets.release(packet)?;
+            self.packets.retire(packet)?;
         }
         self.reorder.clear(&mut session.held)
     }

@@ -18,6 +18,7 @@ mod recovery;
 mod reorder;
 mod rtt;
 mod timers;
+mod train;
 mod transmit;
 
 pub(crate) use connection::{Connection, Packet, State};

@@ -47,8 +47,17 @@ impl<'a> Draft<'a> {
         len: usize,
         keyring: &Keyring<S>,
     ) -> Result<Self, Stop> {
-        let bytes = link.reserve(path)?.get_mut(..len).ok_or(Fault::Broken)?;
-        Ok(Self { bytes, overhead: keyring.overhead() })
+        Ok(Self::new(link.reserve(path)?, len, keyring)?)
+    }
+
+    /// The same in `room` that the link has lent.
+    #[inline]
+    pub(super) fn new<S: Storage>(
+        room: &'a mut [u8],
+        len: usize,
+        keyring: &Keyring<S>,
+    ) -> Checked<Self> {
+        Ok(Self { bytes: room.get_mut(..len).ok_or(Fault::Broken)?, overhead: keyring.overhead() })
     }
 
     /// The room for ranges or records.
@@ -83,7 +92,7 @@ pub(super) fn commit<S: Storage>(
     len: usize,
 ) {
     link.commit(len);
-    meter.count(peer, |traffic| traffic.add_sent(len));
+    meter.count(peer, |traffic| traffic.add_sent(1, len));
 }
 
 impl Session {
@@ -122,6 +131,14 @@ impl Session {
         (self.ack, self.unacknowledged) = (AckOwed::None, 0);
     }
 
+    /// With `in_flight` packets on their way, the count at which one next asks for an
+    /// acknowledgement. Asking at half the window keeps it open while the answer travels.
+    #[inline]
+    pub(super) fn next_prompt(&self, in_flight: u16) -> u16 {
+        let window = self.congestion.window();
+        if in_flight < window / 2 { window / 2 } else { window }
+    }
+
     /// Notes in `packet` that `packed` is on its way, and returns the header for it.
     #[inline]
     pub(super) fn launch<M, T>(
@@ -133,12 +150,9 @@ impl Session {
     ) -> Header {
         (packet.span, packet.number, packet.sent_at) = (packed.span, self.next_number, now);
         self.set_fate(packet, Fate::InFlight);
-        // Asking at half the window keeps it open while the answer travels.
-        let window = self.congestion.window();
         let prompt = packed.prompt
             || packet.resent
-            || self.in_flight >= window
-            || self.in_flight == window / 2;
+            || self.in_flight >= self.next_prompt(self.in_flight - 1);
         let header = self.header(if prompt { kind::STREAM_PROMPT } else { kind::STREAM }, receipt);
         Header { span: packed.span.into(), position: packet.position.into(), ..header }
     }
@@ -163,7 +177,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         }
         let len = capacity - room.len();
         link.commit(len);
-        self.meter.total.add_sent(len);
+        self.meter.total.add_sent(1, len);
         Ok(())
     }
 

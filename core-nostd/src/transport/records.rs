@@ -33,15 +33,28 @@ pub(crate) trait Records {
     /// False only if `pack` would write nothing.
     fn has_output(&self, peer: PeerIndex) -> bool;
 
-    /// Writes as many new records as fit, and notes them in the empty `manifest`. `unfinished` is from
-    /// the last call, if that was for the same peer and nothing has happened since.
+    /// Writes as many new records as fit, and notes them in the empty `manifest`.
     fn pack(
         &mut self,
         peer: PeerIndex,
-        unfinished: Option<Self::Transfer>,
         manifest: &mut Self::Manifest,
         room: &mut [u8],
     ) -> Checked<Packed<Self::Transfer>>;
+
+    /// How many datagrams with `room` for records can each be filled by the transfer that the last
+    /// one broke off, without ending it or keeping anything else waiting.
+    fn middles(&self, peer: PeerIndex, transfer: Self::Transfer, room: usize) -> Checked<u64>;
+
+    /// Writes the next of those. All have the same length and span.
+    fn pack_middle(
+        &mut self,
+        transfer: Self::Transfer,
+        manifest: &mut Self::Manifest,
+        room: &mut [u8],
+    ) -> Checked<Packed<Self::Transfer>>;
+
+    /// From the manifest of one of them, that of the one `count` later.
+    fn advanced(manifest: Self::Manifest, count: u16) -> Self::Manifest;
 
     /// Writes as much of `rest` again as fits, and moves that from it to the empty `manifest`.
     fn repack(

@@ -4,7 +4,7 @@ use super::connection::{Fate, Packet, Session, State};
 use super::timers::Due;
 use super::{Records, Transport};
 use crate::Instant;
-use crate::fault::{Checked, decrement, require};
+use crate::fault::{Checked, Fault, require};
 use crate::link::MIN_DATAGRAM;
 use crate::storage::{Indexed, PeerIndex, Storage};
 use crate::wire::Serial;
@@ -33,7 +33,7 @@ impl Arrived {
             return;
         }
         session.set_fate(packet, Fate::Settled);
-        self.packets += 1;
+        self.packets += 1 + packet.followers();
         if packet.timed {
             // An echo from before the last copy means that an earlier copy is what arrived.
             let sent_at = if self.echo.precedes(packet.number) {
@@ -89,38 +89,41 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let mut arrived = Arrived { now: self.now, echo, packets: 0, round_trip_nanos: u64::MAX };
 
         while let Some(oldest) = session.sent.head() {
-            let packet = self.packets.at_mut(oldest)?;
+            let packet = self.packets.at(oldest)?;
             if acknowledged.precedes(packet.end()) {
                 break;
             }
+            let count = packet.datagrams_before(acknowledged);
+            session.uncouple::<S, R>(&mut self.packets, oldest, count)?;
+            let packet = self.packets.at_mut(oldest)?;
             arrived.add(session, packet);
             session.large_losses = 0;
             let manifest = packet.manifest;
             session.sent.pop(&mut self.packets)?;
-            decrement(&mut session.unconsumed)?;
-            self.packets.release(oldest)?;
+            session.unconsumed = session.unconsumed.checked_sub(count).ok_or(Fault::Broken)?;
+            self.packets.retire(oldest)?;
             self.records.delivered(peer, manifest, header.receipt)?;
         }
 
         // What was sent before the echoed packet, and is neither consumed nor held, is suspect.
         let (mut cursor, mut ranges, mut suspects) = (session.sent.head(), ranges, false);
         while let Some(id) = cursor {
-            let packet = self.packets.at_mut(id)?;
+            let packet = self.packets.at(id)?;
             while ranges.first().is_some_and(|range| Serial::from(range.end).precedes(packet.end()))
             {
                 ranges.split_off_first();
             }
             let unseen = echo.precedes(packet.number);
-            match ranges.first() {
-                Some(range) if !packet.position.precedes(range.start.into()) => {
-                    arrived.add(session, packet)
-                }
-                None if header.ranges_omitted != 0 || (unseen && !packet.resent) => break,
-                _ if packet.fate == Fate::InFlight && !unseen => {
-                    session.set_fate(packet, Fate::Suspect);
-                    suspects = true;
-                }
-                _ => {}
+            if ranges.is_empty() && (header.ranges_omitted != 0 || (unseen && !packet.resent)) {
+                break;
+            }
+            session.uncouple::<S, R>(&mut self.packets, id, 1)?;
+            let packet = self.packets.at_mut(id)?;
+            if ranges.first().is_some_and(|range| !packet.position.precedes(range.start.into())) {
+                arrived.add(session, packet);
+            } else if packet.fate == Fate::InFlight && !unseen {
+                session.set_fate(packet, Fate::Suspect);
+                suspects = true;
             }
             cursor = packet.next;
         }

@@ -1,13 +1,15 @@
 //! Deciding what each connection sends.
 
-use super::connection::{AckOwed, Fate, Packet, Packets, State};
+use super::connection::{AckOwed, Fate, Packet, Packets, Session, State};
 use super::outlet::{Draft, Stop, commit};
 use super::rtt::BurstTime;
+use super::train::{HAS_TRAINS, Train};
 use super::{Interest, Records, Transport};
 use crate::Failure;
 use crate::fault::{Checked, Fault, ensure};
 use crate::link::{Blocked, Link, MIN_DATAGRAM};
 use crate::storage::{Id, Indexed, PeerIndex, Storage};
+use crate::wire::Serial;
 use crate::wire::datagram::{Greeting, Header, Range, kind};
 
 /// What a connection may send in one turn: as much as one offloaded UDP send takes.
@@ -18,6 +20,27 @@ const STAMP_TOLERANCE_NANOS: u64 = 100_000;
 
 /// After this many packets at a reduced size, the agreed size is tried again.
 const RETRY_SIZE_EVERY: u32 = 1 << 16;
+
+// A train is part of one turn, so its count and its span fit their fields.
+const _: () =
+    assert!(TURN_BYTES / MIN_DATAGRAM <= u8::MAX as usize && TURN_BYTES <= u16::MAX as usize);
+
+impl Session {
+    /// How many packets can go before one needs any of the checks of [`Transport::send_new`].
+    #[inline]
+    fn room_for_followers(&self, vacant_slots: usize) -> usize {
+        let unprompted = self.next_prompt(self.in_flight).saturating_sub(self.in_flight + 1);
+        let in_reach = self.congestion.reach().saturating_sub(self.unconsumed);
+        let slots = vacant_slots.saturating_sub(self.unconsumed.into()).div_ceil(2);
+
+        usize::from(unprompted.min(in_reach)).min(slots).min(self.packets_before_retry())
+    }
+
+    #[inline]
+    fn packets_before_retry(&self) -> usize {
+        (Serial(RETRY_SIZE_EVERY / 2).since(self.next_number) % RETRY_SIZE_EVERY) as usize
+    }
+}
 
 impl<S: Storage, R: Records> Transport<S, R> {
     /// Gives each ready connection one turn. With `hold_acks`, an acknowledgement that could ride
@@ -235,19 +258,22 @@ impl<S: Storage, R: Records> Transport<S, R> {
 
     #[inline]
     fn send_new(&mut self, link: &mut impl Link, peer: PeerIndex) -> Result<(), Stop> {
-        let connection = self.connections.at_mut(peer)?;
-        let session = &mut connection.session;
         let (mut turn_bytes, mut unfinished) = (0, None);
-        while session.in_flight < session.congestion.window()
-            && session.unconsumed < session.congestion.reach()
-            && self.records.has_output(peer)
-        {
+        loop {
+            let connection = self.connections.at_mut(peer)?;
+            let session = &mut connection.session;
+            if session.in_flight >= session.congestion.window()
+                || session.unconsumed >= session.congestion.reach()
+                || !self.records.has_output(peer)
+            {
+                return Ok(());
+            }
             // A connection takes no more than it leaves, so a dead peer cannot starve the rest;
             // and the last slot is kept for cutting a lost packet in two.
             if self.packets.vacant() <= usize::from(session.unconsumed).max(1) {
                 return if session.sent.is_empty() { Err(Blocked::Busy.into()) } else { Ok(()) };
             }
-            if session.next_number.0 % RETRY_SIZE_EVERY == RETRY_SIZE_EVERY / 2 {
+            if session.packets_before_retry() == 0 {
                 session.size_datagrams(link, &connection.path);
             }
             let len = self.keyring.full_len(session.max_datagram.into());
@@ -265,7 +291,15 @@ impl<S: Storage, R: Records> Transport<S, R> {
                 first_sent_at: self.now,
                 ..Packet::default()
             };
-            let packed = match self.records.pack(peer, unfinished, &mut packet.manifest, body) {
+            let middles = match unfinished.filter(|_| HAS_TRAINS) {
+                Some(transfer) => self.records.middles(peer, transfer, body.len())?,
+                None => 0,
+            };
+            let packed = match unfinished.filter(|_| middles > 0) {
+                Some(transfer) => self.records.pack_middle(transfer, &mut packet.manifest, body),
+                None => self.records.pack(peer, &mut packet.manifest, body),
+            };
+            let packed = match packed {
                 Ok(packed) if packed.span > 0 => packed,
                 nothing => return Ok(self.packets.release(id).and(nothing.map(drop))?),
             };
@@ -281,8 +315,13 @@ impl<S: Storage, R: Records> Transport<S, R> {
             if first && !session.unstamped {
                 session.restart_timer(self.now, self.peer_timeout_nanos);
             }
+            if let Some(transfer) = unfinished.filter(|_| middles > 1) {
+                let most = session.room_for_followers(self.packets.vacant());
+                let count = (middles - 1).min(most.min((TURN_BYTES - turn_bytes) / len) as u64);
+                turn_bytes += count as usize * len;
+                self.send_followers(link, peer, Train { id, header, len, transfer }, count as u16)?;
+            }
         }
-        Ok(())
     }
 
     #[cold]

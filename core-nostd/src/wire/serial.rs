@@ -13,6 +13,12 @@ impl Serial {
         self.0.wrapping_sub(other.0).cast_signed() < 0
     }
 
+    /// How far it is past `earlier`.
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> u32 {
+        self.0.wrapping_sub(earlier.0)
+    }
+
     #[inline]
     pub(crate) fn plus(self, count: u16) -> Self {
         Self(self.0.wrapping_add(count.into()))

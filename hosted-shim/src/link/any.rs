@@ -190,6 +190,16 @@ impl Link for AnyLink {
     }
 
     #[inline]
+    fn queue_many(
+        &mut self,
+        path: &mut Path,
+        count: usize,
+        write: impl FnMut(&mut [u8]) -> Option<usize>,
+    ) -> Result<(), Blocked> {
+        with_link!(self, link => link.queue_many(path, count, write))
+    }
+
+    #[inline]
     fn flush(&mut self) -> bool {
         with_link!(self, link => link.flush())
     }

@@ -17,8 +17,8 @@ const SIZES: &[usize] = &[
     1400, 1473, // One datagram.
     2800, 2945, // Two datagrams.
     4 * KIB, 4 * KIB + 1, // Injected.
-    16 * KIB, 64 * KIB - 1,
-    256 * KIB, 256 * KIB + 1, // Sent eagerly.
+    16 * KIB, 64 * KIB - 1, 256 * KIB,
+    512 * KIB, 512 * KIB + 1, // Sent eagerly.
     MIB, 8 * MIB + 3, 64 * MIB,
 ];
 

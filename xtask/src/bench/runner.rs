@@ -284,11 +284,12 @@ fn command(end: &End, program: &Path) -> Command {
     end.interface.namespace().command(program)
 }
 
-fn raw_arguments(Load { work, iterations }: Load) -> Result<[String; 2]> {
-    let test = match (work.test, work.size) {
-        (test @ ("latency" | "stream"), 8) => test,
-        ("stream", MIB) => "bulk",
+fn raw_arguments(Load { work, iterations }: Load) -> Result<[String; 3]> {
+    let (test, ping) = match (work.test, work.size) {
+        ("latency", size) => ("latency", size),
+        ("stream", 8) => ("stream", 8),
+        ("stream", MIB) => ("bulk", 8),
         _ => bail!("the raw floor has nothing like {work}"),
     };
-    Ok([format!("--test={test}"), format!("--iters={iterations}")])
+    Ok([format!("--test={test}"), format!("--size={ping}"), format!("--iters={iterations}")])
 }

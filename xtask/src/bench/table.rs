@@ -11,6 +11,7 @@ pub const RXD: Contender = Fabric("udp;ofi_rxd");
 pub const PEERS: &[Contender] = &[TCP, RXD, Ucx];
 
 pub const PING: Work = Work::new("latency", 8);
+const LONG_PING: Work = Work::new("latency", 256 * KIB);
 const FETCH_ADD: Work = Work::new("atomic", 8);
 const REQUESTS: Work = Work::new("request", 8);
 const SMALL: Work = Work::new("stream", 8);
@@ -76,6 +77,8 @@ pub fn comparisons() -> Vec<Comparison> {
         row("veth 8 B latency, DPDK, to datagrams", Veth, PING, MEDIAN).by(Muslin(Dpdk)).reach(AtMost(1.1), &[Datagrams]),
         provider("veth 8 B latency, libfabric", PING, MEDIAN).reach(AtMost(0.75), PEERS),
         udp("veth 8 B latency, udp, to its floor", Veth, PING, MEDIAN).reach(AtMost(1.1), socket),
+        udp("veth 256 KiB latency, udp", Veth, LONG_PING, MEDIAN).reach(AtMost(1.0), &[TCP]),
+        udp("veth 256 KiB latency, udp, to its floor", Veth, LONG_PING, MEDIAN).reach(AtMost(1.1), socket),
         udp("veth fetch-add, udp, to half a round trip", Veth, FETCH_ADD, MEDIAN).reach(round_trip, &[Muslin(Udp)]).doing(PING),
         best_link("veth 8 B messages, minimum", SMALL, RATE).reach(AtLeast(10.0), &[TCP]),
         best_link("veth 8 B messages", SMALL, RATE).reach(AtLeast(20.0), PEERS),

@@ -140,7 +140,7 @@ impl Link for Udp {
         datagrams
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, path: &mut Path) -> Result<&mut [u8], Blocked> {
         let to = &path.address;
         if !self.socket.can_address(to)
@@ -162,7 +162,7 @@ impl Link for Udp {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit(&mut self, len: usize) {
         self.sender.commit(len);
     }

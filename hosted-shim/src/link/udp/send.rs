@@ -86,7 +86,7 @@ impl Sender {
     }
 
     /// Must not be full.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reserve(&mut self, path: &Path) -> &mut [u8] {
         if self.is_empty() {
             self.end = 0;
@@ -95,7 +95,7 @@ impl Sender {
         &mut self.buffer[self.end..][..MAX_DATAGRAM]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn commit(&mut self, len: usize) {
         let Some(path) = self.reserved.take() else { return };
         assert!(len <= MAX_DATAGRAM, "committed more than was reserved");

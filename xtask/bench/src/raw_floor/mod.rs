@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! muslin-bench raw-floor [--link LINK] [--addr ADDRESS]
-//! muslin-bench raw-floor SERVER [--link LINK] [--addr ADDRESS] --test latency|stream|bulk --iters N
+//! muslin-bench raw-floor SERVER [--link LINK] [--addr ADDRESS] --test latency|stream|bulk
+//!     [--size BYTES] --iters N
 //! ```
 //!
 //! The server serves one client and exits. The client prints one JSON object, which counts only
@@ -11,6 +12,7 @@
 mod wire;
 
 use std::hint::black_box;
+use std::mem::take;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -24,11 +26,14 @@ const BULK: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 // The kinds of packet.
+/// A ping or its echo, or the last piece of one.
 const PING: u8 = 1;
 const DATA: u8 = 2;
 /// Asks how many packets and bytes of data have arrived, or answers that.
 const COUNT: u8 = 3;
 const BYE: u8 = 4;
+/// An earlier piece of a ping or echo.
+const PIECE: u8 = 5;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,6 +50,9 @@ pub struct Arguments {
     addr: LinkAddress,
     #[arg(long, value_enum, ignore_case = true, default_value = "latency")]
     test: Test,
+    /// The bytes of a ping
+    #[arg(long, default_value_t = SMALL as u32, value_parser = clap::value_parser!(u32).range(1..=BULK as i64))]
+    size: u32,
     /// Round trips, packets, or mebibytes
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
     iters: u32,
@@ -52,7 +60,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Test {
-    /// An 8-byte ping-pong; the times are half a round trip
+    /// Ping-pong; the times are half a round trip
     Latency,
     /// 8-byte packets one way; the times are the sender's, for each packet
     Stream,
@@ -77,10 +85,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn take_part(mut wire: impl Wire, arguments: &Arguments) -> Result<()> {
     if arguments.server.is_none() {
         eprintln!("listening");
-        serve(&mut wire);
-        return Ok(());
+        return serve(&mut wire);
     }
-    println!("{}", measure(&mut wire, arguments.test, arguments.iters as usize)?);
+    println!("{}", measure(&mut wire, arguments)?);
     // One may be lost, and nothing answers it.
     for _ in 0..3 {
         wire.send(BYE, &[]);
@@ -91,43 +98,64 @@ fn take_part(mut wire: impl Wire, arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn serve(wire: &mut impl Wire) {
-    let mut buffer = vec![0u8; BULK];
-    let (mut at, mut packets, mut bytes) = (0, 0u64, 0u64);
+/// Copies what arrives, end to end.
+struct Inbox {
+    bytes: Vec<u8>,
+    end: usize,
+}
+
+impl Inbox {
+    fn new() -> Self {
+        Self { bytes: vec![0; BULK], end: 0 }
+    }
+
+    #[inline]
+    fn add(&mut self, payload: &[u8]) {
+        if self.end + payload.len() > BULK {
+            self.end = 0;
+        }
+        self.bytes[self.end..][..payload.len()].copy_from_slice(payload);
+        self.end += payload.len();
+    }
+}
+
+fn serve(wire: &mut impl Wire) -> Result<()> {
+    let (source, mut inbox) = (vec![1u8; BULK], Inbox::new());
+    let (mut packets, mut bytes, mut piece) = (0u64, 0u64, 0);
     loop {
         let mut request = None;
         wire.receive(|kind, payload| {
-            if kind != DATA {
-                request = Some(kind);
-                return;
+            match kind {
+                DATA => (packets, bytes) = (packets + 1, bytes + payload.len() as u64),
+                PIECE => {}
+                _ => request = Some(kind),
             }
-            if at + payload.len() > BULK {
-                at = 0;
-            }
-            buffer[at..][..payload.len()].copy_from_slice(payload);
-            at += payload.len();
-            packets += 1;
-            bytes += payload.len() as u64;
+            inbox.add(payload);
         });
-        black_box(&mut buffer);
+        black_box(&mut inbox.bytes);
         match request {
-            Some(PING) => wire.send(PING, &[0; SMALL]),
-            Some(COUNT) => wire.send(COUNT, [packets, bytes].map(u64::to_le_bytes).as_flattened()),
-            Some(BYE) => return,
+            Some(PING) => send_ping(wire, &source[..take(&mut inbox.end)], piece)?,
+            Some(COUNT) => {
+                (piece, inbox.end) = (wire.max_packet() - HEADER, 0);
+                wire.send(COUNT, [packets, bytes].map(u64::to_le_bytes).as_flattened());
+            }
+            Some(BYE) => return Ok(()),
             _ => continue,
         };
         wire.flush();
     }
 }
 
-fn measure(wire: &mut impl Wire, test: Test, iters: usize) -> Result<serde_json::Value> {
+fn measure(wire: &mut impl Wire, arguments: &Arguments) -> Result<serde_json::Value> {
     const PACKETS_PER_SAMPLE: usize = 1024;
+    let (test, iters, size) = (arguments.test, arguments.iters as usize, arguments.size as usize);
     count(wire)?;
+    let (source, mut inbox) = (vec![1u8; BULK], Inbox::new());
+    let payload = wire.max_packet() - HEADER;
+    let mut ping = |wire: &mut _| ping(wire, &source[..size], payload, &mut inbox);
     for _ in 0..(iters / 10).min(1000) {
         ping(wire)?;
     }
-    let source = vec![1u8; BULK];
-    let payload = wire.max_packet() - HEADER;
     let per_step = if matches!(test, Test::Stream) { PACKETS_PER_SAMPLE } else { 1 };
     let mut micros = Vec::with_capacity(iters.div_ceil(per_step));
 
@@ -149,7 +177,7 @@ fn measure(wire: &mut impl Wire, test: Test, iters: usize) -> Result<serde_json:
     let seconds = start.elapsed().as_secs_f64();
 
     let (messages, size) = match test {
-        Test::Latency => (iters as f64, SMALL),
+        Test::Latency => (iters as f64, size),
         Test::Stream => (packets, SMALL),
         Test::Bulk => (bytes / BULK as f64, BULK),
     };
@@ -182,14 +210,31 @@ fn send(wire: &mut impl Wire, kind: u8, payload: &[u8]) -> Result<()> {
     if wire.send(kind, payload) { Ok(()) } else { spin(|| wire.send(kind, payload)) }
 }
 
-fn ping(wire: &mut impl Wire) -> Result<()> {
-    send(wire, PING, &[0; SMALL])?;
+fn send_ping(wire: &mut impl Wire, bytes: &[u8], piece: usize) -> Result<()> {
+    let mut rest = bytes;
+    while let Some((first, later @ [_, ..])) = rest.split_at_checked(piece) {
+        send(wire, PIECE, first)?;
+        rest = later;
+    }
+    send(wire, PING, rest)
+}
+
+fn ping(wire: &mut impl Wire, bytes: &[u8], piece: usize, inbox: &mut Inbox) -> Result<()> {
+    send_ping(wire, bytes, piece)?;
+    inbox.end = 0;
     spin(|| {
         let mut answered = false;
         wire.flush();
-        wire.receive(|kind, _| answered |= kind == PING);
+        wire.receive(|kind, payload| {
+            answered |= kind == PING;
+            if kind != COUNT {
+                inbox.add(payload);
+            }
+        });
         answered
-    })
+    })?;
+    ensure!(black_box(inbox).end >= bytes.len(), "a piece of the ping or its echo was lost");
+    Ok(())
 }
 
 /// Asks until the server says how many packets and bytes of data it has had.
