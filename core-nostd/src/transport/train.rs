@@ -47,16 +47,26 @@ impl<S: Storage, M: Default> Slab<S, Packets, Packet<M>> {
 
 impl Session {
     /// Leaves only the first `count` datagrams in the packet `id`. The rest come right behind it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn uncouple<S: Storage, R: Records>(
         &mut self,
         packets: &mut Slab<S, Packets, Packet<R::Manifest>>,
         id: Id<Packets>,
         count: u16,
     ) -> Checked {
-        if packets.at(id)?.followers() < count {
+        if !HAS_TRAINS || packets.at(id)?.followers() < count {
             return Ok(());
         }
+        self.cut_train::<S, R>(packets, id, count)
+    }
+
+    #[inline(never)]
+    fn cut_train<S: Storage, R: Records>(
+        &mut self,
+        packets: &mut Slab<S, Packets, Packet<R::Manifest>>,
+        id: Id<Packets>,
+        count: u16,
+    ) -> Checked {
         let front = packets.at_mut(id)?;
         let rest = Packet {
             position: front.position.plus(count * front.span),
