@@ -60,8 +60,9 @@ pub struct Conversion {
     get_narrows: bool,
 }
 
-/// Memory that lends no slice is converted through this many bytes of stack.
-const BLOCK: usize = if cfg!(target_os = "none") { MAX_PACKED } else { 2 * MAX_PACKED };
+/// Memory that lends no slice is converted through this many bytes of stack: on a host, a usual
+/// datagram's worth.
+const BLOCK: usize = if cfg!(target_os = "none") { MAX_PACKED } else { 6 * MAX_PACKED };
 
 /// The elements that [`Conversion::check`] takes at once, so that they stay in the cache from one
 /// field to the next.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use muslin_core::{Buffer, Completion, Instant, PeerEvent, PeerId};
 
 use super::{Core, Endpoint, Guard};
-use crate::threads::SPIN_NANOS;
+use crate::threads::{SPIN_NANOS, give_way};
 
 /// From [`SPIN_NANOS`] until then it still polls, but lets others have the core in between.
 const YIELD_NANOS: u64 = 200_000;
@@ -100,7 +100,7 @@ impl<B: Buffer + 'static> Endpoint<B> {
         if quiet_nanos < YIELD_NANOS || guard.deadline() <= guard.now() {
             drop(guard);
             if quiet_nanos >= SPIN_NANOS {
-                std::thread::yield_now();
+                give_way();
             }
             return self.shared.lock();
         }

@@ -21,10 +21,11 @@ impl Sum {
     /// The sum of up to 128 KiB that start at an even offset in their packet.
     #[inline]
     pub fn of(bytes: &[u8]) -> Self {
-        if cfg!(feature = "cpu-detection") && bytes.len() >= WIDE_FROM_BYTES {
+        #[cfg(feature = "cpu-detection")]
+        if bytes.len() >= WIDE_FROM_BYTES {
             return Self(add_with_widest_vectors(bytes));
         }
-        Self(add_with_baseline(bytes))
+        Self(add(bytes))
     }
 
     /// The sum in 16 bits, as a device that finishes the checksum expects it.
@@ -59,27 +60,33 @@ impl Add for Sum {
 }
 
 /// Below this length, choosing wider vectors costs more than they save.
+#[cfg(feature = "cpu-detection")]
 const WIDE_FROM_BYTES: usize = 256;
 
+/// [`add`], a cache line at a time. The compiler's own vector loop spends as long on its tail.
+#[cfg(feature = "cpu-detection")]
 #[inline(never)]
 fn add_with_widest_vectors(bytes: &[u8]) -> u64 {
-    crate::simd::vectorised(
-        #[inline(always)]
-        || add(bytes),
-    )
-}
+    use fearless_simd::{Level, dispatch, prelude::*, u8x64, u32x16};
 
-/// One copy serves every caller, which spares flash on small machines and registers on large ones.
-#[inline(never)]
-fn add_with_baseline(bytes: &[u8]) -> u64 {
-    add(bytes)
+    let (lines, rest) = bytes.as_chunks::<64>();
+    let sum = dispatch!(Level::new(), simd => {
+        let (mut whole, mut high) = (u32x16::splat(simd, 0), u32x16::splat(simd, 0));
+        for line in lines {
+            let words: u32x16<_> = u8x64::load_array_ref(simd, line).bitcast();
+            whole += words;
+            high += words >> 16;
+        }
+        both_halves(whole.reduce_sum(), high.reduce_sum())
+    });
+    if rest.is_empty() { sum } else { sum + add(rest) }
 }
 
 /// Adds up `bytes` as 16-bit words.
 ///
-/// With no carry to chase and no lane to widen, the loop takes three instructions a vector. The low
-/// halves need no sum of their own: they are what the whole words hold beyond the high halves.
-#[inline(always)]
+/// With no carry to chase and no lane to widen, the loop takes three instructions a vector. One copy
+/// serves every caller, which spares flash on small machines and registers on large ones.
+#[inline(never)]
 fn add(bytes: &[u8]) -> u64 {
     let (words, rest) = bytes.as_chunks();
     let (mut whole, mut high) = (0u32, 0u32);
@@ -91,5 +98,12 @@ fn add(bytes: &[u8]) -> u64 {
     let (half, odd) = rest.as_chunks();
     let half = half.first().map_or(0, |half| u16::from_ne_bytes(*half));
     let odd = odd.first().map_or(0, |byte| u16::from_ne_bytes([*byte, 0]));
-    u64::from(whole.wrapping_sub(high << 16).wrapping_add(high)) + u64::from(half) + u64::from(odd)
+    both_halves(whole, high) + u64::from(half) + u64::from(odd)
+}
+
+/// The low halves of some words need no sum of their own: they are what the wrapped sum of the
+/// `whole` words holds beyond that of their `high` halves.
+#[inline(always)]
+fn both_halves(whole: u32, high: u32) -> u64 {
+    whole.wrapping_sub(high << 16).wrapping_add(high).into()
 }

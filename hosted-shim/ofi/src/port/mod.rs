@@ -8,11 +8,11 @@ mod sentry;
 
 use std::cell::UnsafeCell;
 use std::collections::HashMap;
+use std::process;
 use std::time::Duration;
-use std::{process, thread};
 
 use muslin_core::Instant;
-use muslin_hosted::threads::SPIN_NANOS;
+use muslin_hosted::threads::{SPIN_NANOS, give_way};
 use muslin_hosted::{
     Address, Claim, Core, Endpoint, Error, Guard, PeerId, Refused, Report, Ticket,
 };
@@ -233,7 +233,7 @@ impl Locked<'_> {
 #[inline]
 pub fn relax(idle: bool) {
     if idle {
-        thread::yield_now();
+        give_way();
     }
 }
 
