@@ -62,6 +62,10 @@ impl<S: Storage, K, T: Linked<K> + Default> Slab<S, K, T> {
         self.slots.capacity().saturating_sub(self.used)
     }
 
+    pub(crate) fn is_unused(&self) -> bool {
+        self.used == 0
+    }
+
     #[inline]
     pub(crate) fn take(&mut self) -> Checked<(Id<K>, &mut T)> {
         self.used += 1;

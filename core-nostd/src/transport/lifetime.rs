@@ -3,8 +3,9 @@
 use super::connection::{AckOwed, Fate, Session, State};
 use super::directory::advance;
 use super::timers::Due;
+use super::train::HAS_TRAINS;
 use super::{Interest, Records, Transport};
-use crate::fault::{Checked, Fault, decrement};
+use crate::fault::{Checked, Fault, decrement, ensure};
 use crate::link::Link;
 use crate::storage::{Id, Indexed, PeerIndex, Storage};
 use crate::wire::datagram::{Greeting, kind};
@@ -195,7 +196,9 @@ impl<S: Storage, R: Records> Transport<S, R> {
         while let Some(packet) = session.sent.pop(&mut self.packets)? {
             self.packets.retire(packet)?;
         }
-        self.reorder.clear(&mut session.held)
+        self.reorder.clear(&mut session.held)?;
+        // A slot that was set aside and forgotten would otherwise go unnoticed.
+        ensure(!HAS_TRAINS || self.live > 0 || self.packets.is_unused())
     }
 
     /// Begins to close every connection, each once its operations have finished.

@@ -363,6 +363,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         let len = if is_last_cut { MIN_DATAGRAM } else { session.max_datagram.into() };
         let mut draft = Draft::reserve(link, &mut connection.path, len, &self.keyring)?;
         let packet = self.packets.at_mut(id)?;
+        ensure(packet.followers() == 0)?;
         packet.resent = true;
         let manifest = core::mem::take(&mut packet.manifest);
         let mut rest = Packet { fate: Fate::Settled, manifest, ..*packet };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use muslin_core::element::{AtomicOp, Scalar};
 use muslin_core::{Access, Config, Failure, Selector, WindowOptions};
 use muslin_tests::cluster::{Cluster, HostSpec};
-use muslin_tests::sim::{Faults, udp_payload};
+use muslin_tests::sim::{Bottleneck, Faults, udp_payload};
 
 use crate::support::*;
 
@@ -132,4 +132,22 @@ fn a_long_outage_fails_both_ends_visibly_and_new_work_then_passes() {
     assert_eq!([A, B].map(|host| cluster.wait(host, 1).result), [Err(Failure::PeerLost); 2]);
     cluster.network.set_carrier(cluster.port(B), true);
     cluster.deliver(A, B, b"again");
+}
+
+#[test]
+fn a_datagram_lost_anywhere_in_a_long_message_is_the_only_one_sent_again() {
+    for lost in (0..180).step_by(7) {
+        let (mut cluster, _) = acquainted(2, ROOMY);
+        // Each datagram takes its time, so that acknowledgements end within a sender's burst.
+        let bottleneck = Some(Bottleneck { bits_per_second: 1_000_000_000, queue_bytes: MIB });
+        cluster.network.set_faults(Faults { bottleneck, ..Faults::default() });
+        cluster.deliver(A, B, &zeros(MIB));
+        let mut full_frames = 0..;
+        cluster
+            .network
+            .drop_if(move |it| it.frame.len() > 1000 && full_frames.next() == Some(lost));
+        let before = cluster[A].traffic().retransmissions;
+        cluster.deliver(A, B, &pattern(lost, MIB / 2));
+        assert_eq!(cluster[A].traffic().retransmissions - before, 1, "datagram {lost} was lost");
+    }
 }
