@@ -90,7 +90,7 @@ pub trait Link {
     fn commit(&mut self, len: usize);
 
     /// Reserves and commits up to `count` datagrams. `write` fills each room and gives its length, or
-    /// none to stop. A link that only passes calls on should pass this one on too, for speed.
+    /// none to stop. It exists for speed alone: a link may queue fewer, and the rest then go singly.
     #[inline]
     fn queue_many(
         &mut self,

@@ -117,7 +117,7 @@ impl<T: Copy> Train<T> {
 }
 
 impl<S: Storage, R: Records> Transport<S, R> {
-    /// Sends `count` followers, or as many as the link takes.
+    /// Sends up to `count` followers, and says how many the link took.
     #[inline(never)]
     pub(super) fn send_followers(
         &mut self,
@@ -125,7 +125,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         peer: PeerIndex,
         train: Train<R::Transfer>,
         count: u16,
-    ) -> Result<(), Stop> {
+    ) -> Result<u16, Stop> {
         let Connection { path, session, .. } = self.connections.at_mut(peer)?;
         let (mut sent, mut written) = (0, Ok(0));
         let queued = link.queue_many(
@@ -147,6 +147,7 @@ impl<S: Storage, R: Records> Transport<S, R> {
         session.unconsumed += sent;
         self.meter.count(peer, |traffic| traffic.add_sent(sent, first.len.into()));
         written?;
-        Ok(queued?)
+        queued?;
+        Ok(sent)
     }
 }

@@ -318,8 +318,11 @@ impl<S: Storage, R: Records> Transport<S, R> {
             if let Some(transfer) = unfinished.filter(|_| middles > 1) {
                 let most = session.room_for_followers(self.packets.vacant());
                 let count = (middles - 1).min(most.min((TURN_BYTES - turn_bytes) / len) as u64);
-                turn_bytes += count as usize * len;
-                self.send_followers(link, peer, Train { id, header, len, transfer }, count as u16)?;
+                if count > 0 {
+                    let train = Train { id, header, len, transfer };
+                    turn_bytes +=
+                        len * usize::from(self.send_followers(link, peer, train, count as u16)?);
+                }
             }
         }
     }

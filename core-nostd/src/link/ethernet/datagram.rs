@@ -20,22 +20,20 @@ pub(super) struct Destination {
     pub port: U16,
 }
 
-impl Station {
-    /// Writes the headers before the `len` bytes of payload in `frame`, and says what is left for
-    /// the device. Their sums come from registers: reading them back would stall on the stores.
-    #[inline]
-    pub fn encode(
-        &self,
-        frame: &mut [u8],
-        to: &Destination,
-        len: usize,
-        offload: bool,
-    ) -> Option<Checksum> {
-        let packet = self.envelope(&to.mac, ETHERTYPE_IPV4).write(frame)?;
-        let (ip_room, rest) = Ipv4Header::mut_from_prefix(packet).ok()?;
-        let (udp_room, rest) = UdpHeader::mut_from_prefix(rest).ok()?;
-        let payload = rest.get(..len).filter(|_| len <= self.max_datagram)?;
+/// What comes before a payload of `len` bytes, but for the checksum that depends on it.
+#[derive(Clone, Copy)]
+pub(super) struct Heading {
+    pub len: usize,
+    mac: Mac,
+    ip: Ipv4Header,
+    udp: UdpHeader,
+    pseudo_header: Sum,
+}
 
+impl Station {
+    /// Its sums come from registers: reading a frame's headers back would stall on the stores.
+    #[inline(always)]
+    pub fn heading(&self, to: &Destination, len: usize) -> Heading {
         let udp_len = (size_of::<UdpHeader>() + len) as u16;
         let ip = Ipv4Header::new(self.ip, to.ip, PROTOCOL_UDP, udp_len);
         let udp = UdpHeader {
@@ -44,7 +42,17 @@ impl Station {
             len: udp_len.into(),
             checksum: UdpHeader::NO_CHECKSUM,
         };
-        let pseudo_header = ip.pseudo_header(&udp);
+        Heading { len, mac: to.mac, pseudo_header: ip.pseudo_header(&udp), ip, udp }
+    }
+
+    /// Writes the headers before the payload in `frame`, and says what is left for the device.
+    #[inline(always)]
+    pub fn encode(&self, frame: &mut [u8], heading: &Heading, offload: bool) -> Option<Checksum> {
+        let Heading { len, ref mac, ip, udp, pseudo_header } = *heading;
+        let packet = self.envelope(mac, ETHERTYPE_IPV4).write(frame)?;
+        let (ip_room, rest) = Ipv4Header::mut_from_prefix(packet).ok()?;
+        let (udp_room, rest) = UdpHeader::mut_from_prefix(rest).ok()?;
+        let payload = rest.get(..len).filter(|_| len <= self.max_datagram)?;
         let (checksum, left) = if offload {
             (pseudo_header.folded(), Checksum::Udp { ip_offset: Envelope::len(self.vlan) as u8 })
         } else {

@@ -11,7 +11,9 @@ mod neighbours;
 mod queue;
 mod shared;
 
+use core::mem::replace;
 use core::net::IpAddr;
+use core::ops::Range;
 
 pub use config::{EthernetConfig, EthernetError};
 pub use counters::EthernetCounters;
@@ -22,7 +24,7 @@ pub use shared::{NicShare, ShareError, SharedNic};
 use self::config::Station;
 use self::control::Control;
 use self::counters::Outcome;
-use self::datagram::Destination;
+use self::datagram::{Destination, Heading};
 use self::headers::{Envelope, IP_AND_UDP};
 use super::{Blocked, Frame, Hop, Link, MIN_DATAGRAM, Nic, Path, Verdict};
 use crate::{Address, Instant};
@@ -103,15 +105,23 @@ impl<N: Nic> Ethernet<N> {
         Envelope::len(self.station.vlan) + IP_AND_UDP
     }
 
+    /// Where in a frame a datagram can be.
+    #[inline]
+    fn payload(&self) -> Range<usize> {
+        self.headers_len()..self.headers_len() + self.station.max_datagram
+    }
+
+    #[inline(always)]
+    fn commit_frame(&mut self, heading: &Heading) -> Option<()> {
+        let left = self.station.encode(self.nic.reserve()?, heading, self.offloads_checksum)?;
+        self.nic.commit(self.headers_len() + heading.len, left);
+        Some(())
+    }
+
     #[inline]
     fn try_commit(&mut self, len: usize) -> Option<()> {
         match &self.reserved {
-            Reserved::Device(to) => {
-                let left =
-                    self.station.encode(self.nic.reserve()?, to, len, self.offloads_checksum)?;
-                self.nic.commit(self.headers_len() + len, left);
-                Some(())
-            }
+            Reserved::Device(to) => self.commit_frame(&self.station.heading(to, len)),
             Reserved::Loopback if len <= MIN_DATAGRAM => self.loopback.commit(len).map(drop),
             Reserved::Loopback | Reserved::Nowhere => None,
         }
@@ -186,7 +196,7 @@ impl<N: Nic> Link for Ethernet<N> {
         if path.hop == Hop::UNKNOWN {
             path.hop = Hop(self.control.resolve(&self.station, &mut self.nic, ip)?);
         }
-        let payload = self.headers_len()..self.headers_len() + self.station.max_datagram;
+        let payload = self.payload();
         let room =
             self.nic.reserve().and_then(|room| room.get_mut(payload)).ok_or(Blocked::Busy)?;
         self.reserved = Reserved::Device(Destination { mac: path.hop.0, ip, port });
@@ -199,6 +209,30 @@ impl<N: Nic> Link for Ethernet<N> {
             self.counters.unsent += 1;
         }
         self.reserved = Reserved::Nowhere;
+    }
+
+    /// Works out the headers once. Datagrams to itself are left to go one by one.
+    #[inline]
+    fn queue_many(
+        &mut self,
+        path: &mut Path,
+        count: usize,
+        mut write: impl FnMut(&mut [u8]) -> Option<usize>,
+    ) -> Result<(), Blocked> {
+        self.reserve(path)?;
+        let Reserved::Device(to) = replace(&mut self.reserved, Reserved::Nowhere) else {
+            return Ok(());
+        };
+        let (payload, mut heading) = (self.payload(), self.station.heading(&to, 0));
+        for _ in 0..count {
+            let room = self.nic.reserve().and_then(|frame| frame.get_mut(payload.clone()));
+            let Some(len) = write(room.ok_or(Blocked::Busy)?) else { break };
+            if len != heading.len {
+                heading = self.station.heading(&to, len);
+            }
+            self.counters.unsent += u64::from(self.commit_frame(&heading).is_none());
+        }
+        Ok(())
     }
 
     #[inline]
