@@ -188,7 +188,7 @@ static void run(struct point *next) {
     }
     if (test->round == get && rank == 1) fill(incoming, 0, slots);
     if (test->traits & WINDOW) MPI_Win_sync(window);
-    /* A barrier would make the connection whose cost the first round is to show. */
+    /* The first round is to be the program's first traffic. */
     if (test->round != ping_pong || point != points) MPI_Barrier(WORLD);
     measure(test->round);
     MPI_Barrier(WORLD);

@@ -108,7 +108,12 @@ static void begin(struct point *next) {
     static size_t ballast_bytes;
     point = next;
     slots = slots_for(point);
-    if (verifying) memset(incoming, 1, slots * point->size);
+    if (verifying) {
+        /* For atomics: counters start at 0, and each has an operand of its own. */
+        memset(incoming, 0, slots * point->size);
+        for (uint64_t word = 0; word < slots * point->size / 8; word++)
+            memcpy(outgoing + 8 * word, &(uint64_t){word + 1}, 8);
+    }
     /* A short run would otherwise find the start of its ring as the last one left it. */
     if (ballast_bytes < point->cold_bytes) {
         free((void *)ballast);
@@ -154,14 +159,12 @@ static void verify(size_t first, size_t count, int change) {
     }
 }
 
-/*
- * Checks the 64-bit counters at the targets of some atomics: as they were before those, or with
- * `added`, after them. Counters start as their operands are, since all memory is filled alike.
- */
+/* Checks the counters of some atomics: as they were before those, or with `added`, after them. */
 static void verify_sums(size_t first, size_t count, bool added) {
     for (size_t operation = first; verifying && operation < first + count; operation++) {
-        uint64_t found, expected = UINT64_MAX / 255 * (operation / slots + 1 + added);
-        for (size_t byte = 0; byte < point->size; byte += sizeof found) {
+        for (size_t byte = 0; byte < point->size; byte += 8) {
+            uint64_t found, operand = (slot(operation) + byte) / 8 + 1;
+            uint64_t expected = operand * (operation / slots + added);
             memcpy(&found, incoming + slot(operation) + byte, sizeof found);
             if (found != expected) errx(1, "the sum at %zu of atomic %zu is wrong", byte, operation);
         }

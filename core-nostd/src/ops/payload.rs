@@ -180,6 +180,8 @@ impl<S: Storage> Chunks<S> {
         }
     }
 
+    /// `offset` is where the last write ended: messages and fetched values come in order. A promised
+    /// chunk is always free, and like any [`Buffer`], a chain leaves alone what lies past its end.
     #[inline(never)]
     fn write_chain(&mut self, chain: &mut Chain, offset: usize, mut bytes: &[u8]) {
         let within = offset.wrapping_sub((chain.taken - 1) * CHUNK_BYTES);
@@ -205,10 +207,9 @@ impl<S: Storage> Chunks<S> {
                 _ => copy(&mut chunk.bytes, bytes),
             };
             bytes = bytes.get(copied..).unwrap_or_default();
-            self.table
-                .get_mut(chain.last.index())
-                .into_iter()
-                .for_each(|last| last.next = Some(id));
+            if let Some(last) = self.table.get_mut(chain.last.index()) {
+                last.next = Some(id);
+            }
             (chain.last, chain.taken) = (id, chain.taken + 1);
         }
     }

@@ -84,7 +84,7 @@ impl<S: Storage, K, T: Linked<K> + Default> Slab<S, K, T> {
         self.used += count;
     }
 
-    /// The reverse.
+    /// Makes `count` slots that were set aside vacant again.
     #[inline]
     pub(crate) fn give_up(&mut self, count: usize) -> Checked {
         self.used = self.used.checked_sub(count).ok_or(Fault::Broken)?;

@@ -3,14 +3,14 @@
 use super::model::Contender::{self, Fabric, Mpi, Provider, Rust, Ucx};
 use super::model::Link::Udp;
 use super::model::Target::{AtLeast, AtMost};
-use super::model::Wire::Veth;
+use super::model::Wire::{RenoVeth, Veth};
 use super::model::{Comparison, KIB, MIB, Metric, Trial, Work};
 use super::table::{BANDWIDTH, MEDIAN, PEERS, RATE, TCP};
 use std::collections::BTreeSet;
 
 /// Each pair lies on both sides of a switch in the protocol.
 #[rustfmt::skip]
-const SIZES: &[usize] = &[
+pub const SIZES: &[usize] = &[
     0, 8,
     32, 33, // Kept in the operation's slot.
     255,
@@ -48,7 +48,28 @@ pub struct Curve {
     unit: usize,
     /// The largest size for Rust and libfabric.
     max_size: usize,
-    keyed: bool,
+    pub rule: Rule,
+}
+
+/// What a curve is held to at every size.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rule {
+    Peers,
+    /// TCP's speed in bulk depends much on its congestion control, which differs between hosts.
+    Reno,
+    Key,
+}
+
+impl Rule {
+    pub const ALL: [Self; 3] = [Self::Peers, Self::Reno, Self::Key];
+
+    pub fn text(self) -> String {
+        match self {
+            Self::Peers => "No size is slower than the best peer".into(),
+            Self::Reno => "No size is slower than `tcp` under Reno".into(),
+            Self::Key => format!("A key leaves {KEPT_BY_A_KEY} of the speed"),
+        }
+    }
 }
 
 const fn stream(name: &'static str, test: &'static str) -> Curve {
@@ -61,7 +82,7 @@ const fn stream(name: &'static str, test: &'static str) -> Curve {
         peers_test: None,
         unit: 0,
         max_size: usize::MAX,
-        keyed: false,
+        rule: Rule::Peers,
     }
 }
 
@@ -97,12 +118,14 @@ pub const FEATURES: &[Curve] = &[
     Curve { ours: NOT_MPI, ..timed("blocking waits", "blocking") },
     timed("8 B behind two messages", "mixed"),
     Curve { ours: &[Mpi("muslin")], ..timed("allreduce", "allreduce") },
-    Curve { keyed: true, ..timed("keyed latency", "latency") },
-    Curve { keyed: true, ..stream("keyed bandwidth", "stream") },
+    Curve { rule: Rule::Reno, ..timed("latency beside Reno", "latency") },
+    Curve { rule: Rule::Reno, ..stream("bandwidth beside Reno", "stream") },
+    Curve { rule: Rule::Key, ..timed("keyed latency", "latency") },
+    Curve { rule: Rule::Key, ..stream("keyed bandwidth", "stream") },
 ];
 
 impl Curve {
-    /// No size is slower than the best peer.
+    /// Its rule at each size, through each interface.
     pub fn comparisons(&self) -> Vec<Comparison> {
         let rows = self.ours.iter().flat_map(|&ours| self.points(ours).map(move |at| (ours, at)));
         rows.map(|(ours, work)| self.against_peers(ours, work)).collect()
@@ -110,7 +133,7 @@ impl Curve {
 
     fn against_peers(&self, ours: Contender, work: Work) -> Comparison {
         let (peers, theirs) = match ours {
-            _ if self.keyed => (vec![ours], Work { keyed: false, ..work }),
+            _ if work.keyed => (vec![ours], Work { keyed: false, ..work }),
             Mpi(_) => (vec![Mpi("tcp")], work),
             _ => {
                 // `ucx_perftest` has one buffer, and refuses empty messages.
@@ -119,9 +142,10 @@ impl Curve {
                 (peers, Work { test: self.peers_test.unwrap_or(self.test), ..work })
             }
         };
-        let speed = if self.keyed { KEPT_BY_A_KEY } else { 1.0 };
+        let speed = if work.keyed { KEPT_BY_A_KEY } else { 1.0 };
         let target = if self.is_bandwidth() { AtLeast(speed) } else { AtMost(1.0 / speed) };
-        self.row(&work.point(), ours, work).reach(target, &peers).doing(theirs)
+        let wire = if self.rule == Rule::Reno { RenoVeth } else { Veth };
+        self.row(&work.point(), ours, work).reach(target, &peers).doing(theirs).on(wire)
     }
 
     /// No step in size between two of `rows` cuts bandwidth by more than a fifth.
@@ -129,6 +153,7 @@ impl Curve {
         let subjects = rows.iter().map(|row| row.subjects[0]);
         let steps = subjects.clone().zip(subjects.skip(1)).filter(|(from, to)| {
             self.is_bandwidth()
+                && self.rule != Rule::Reno
                 && from.work.size > 0
                 && (from.contender, from.work.cold) == (to.contender, to.work.cold)
         });
@@ -147,7 +172,7 @@ impl Curve {
         let sizes = BTreeSet::from_iter(
             rounded.filter(|&size| size <= self.max_size || ours == Mpi("muslin")),
         );
-        let work = |size, cold| Work { test: self.test, size, cold, keyed: self.keyed };
+        let work = |size, cold| Work { test: self.test, size, cold, keyed: self.rule == Rule::Key };
         let cold = sizes.range(1..).map(|&size| work(size, true));
         Vec::from_iter(sizes.iter().map(|&size| work(size, false)).chain(cold)).into_iter()
     }

@@ -23,7 +23,7 @@ use crate::workspace::Workspace;
 use anyhow::{Context, Result, ensure};
 use curves::Curve;
 use measure::Pace;
-use model::{Comparison, Trial};
+use model::{Comparison, Size, Trial};
 use programs::Programs;
 use std::env;
 use std::num::NonZeroUsize;
@@ -108,7 +108,13 @@ impl Task {
         }
         sections.retain(|section| !section.rows.is_empty());
         if sections.is_empty() {
-            let why = format!("no comparison matches {filter:?}; the comparisons are:{names}");
+            let sizes =
+                Vec::from_iter(curves::SIZES.iter().map(|&size| Size(size).to_string())).join(", ");
+            let other =
+                if self.sweep { "" } else { "\nWith --sweep, every feature has such a curve." };
+            let why = format!(
+                "no comparison matches {filter:?}; the comparisons are:{names}\nThe sizes are {sizes}.{other}"
+            );
             return Err(WrongCall(why).into());
         }
         Ok(sections)
@@ -171,15 +177,25 @@ impl Task {
 
 /// Whether each word of `filter` begins a word of `name`. Numbers match only whole.
 fn matches(name: &str, filter: &str) -> bool {
-    let words = |text: &str| -> Vec<String> {
-        let words = text.split(|c: char| !c.is_alphanumeric() && c != '%');
-        words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
-    };
     let name = words(name);
     words(filter).iter().all(|wanted| {
         let number = wanted.parse::<u64>().is_ok();
         name.iter().any(|word| if number { word == wanted } else { word.starts_with(wanted) })
     })
+}
+
+/// In lower case. A number loses its commas, and is a word apart from its unit.
+fn words(text: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for next in text.to_lowercase().chars() {
+        let after_digit = spaced.ends_with(|last: char| last.is_ascii_digit());
+        match next {
+            ',' if after_digit => {}
+            'a'..='z' if after_digit => spaced.extend([' ', next]),
+            _ => spaced.push(if next.is_alphanumeric() || next == '%' { next } else { ' ' }),
+        }
+    }
+    spaced.split_whitespace().map(String::from).collect()
 }
 
 #[cfg(test)]
@@ -190,6 +206,7 @@ mod tests {
     fn a_filter_picks_by_the_starts_of_words_and_by_whole_numbers() {
         assert!(matches("veth 1 MiB writes, libfabric", " LIBFABRIC write 1 mib\n"));
         assert!(matches("veth fetch-add", ""));
+        assert!(matches("vectors, 1 MiB, MPI", "1MiB") && matches("vectors, 524289 B", "524,289"));
         assert!(!matches("veth 16 KiB writes", "1"));
         assert!(!matches("1% loss", "1"));
         assert!(!matches("unexpected messages", "expected"));

@@ -13,6 +13,8 @@ pub enum Wire {
     Memif,
     /// A veth at MTU 1500 between two namespaces.
     Veth,
+    /// The same, where TCP uses Reno whatever the host's default. Like CUBIC, Reno does not pace.
+    RenoVeth,
     /// One namespace's `lo`.
     Loopback,
     /// A bridge that drops this many of each thousand frames, each way.

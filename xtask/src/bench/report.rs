@@ -4,6 +4,7 @@ use super::judge::{Figure, Outcome, Spread, Verdict};
 use super::measure::Series;
 use super::model::Target;
 use super::programs::Programs;
+use super::wire::CONGESTION_CONTROL;
 use crate::markdown::table;
 use anyhow::Result;
 use serde_json::json;
@@ -34,11 +35,14 @@ pub fn publish(
          Data is checked in an untimed run first, except for UCX and the raw floors.\n",
         processor()
     );
+    let control = fs::read_to_string(CONGESTION_CONTROL)?;
+    let control = control.trim();
     markdown.extend(peers.iter().map(|peers| format!("Peers: {peers}.\n")));
+    markdown += &format!("TCP uses this host's default, {control}, except beside Reno.\n");
     print!("{markdown}");
 
     let path = programs.directory().join(name);
-    let results = json!({ "processor": processor(), "peers": peers, "comparisons": verdicts, "series": series });
+    let results = json!({ "processor": processor(), "peers": peers, "tcp": control, "comparisons": verdicts, "series": series });
     fs::write(path.with_extension("json"), serde_json::to_string_pretty(&results)?)?;
     fs::write(path.with_extension("md"), markdown)?;
     eprintln!("These tables are in {0}.md, and every run is in {0}.json.", path.display());

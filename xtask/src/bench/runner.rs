@@ -225,6 +225,8 @@ impl<'p> Runner<'p> {
             format!("-n{iterations}"),
             format!("-w{}", iterations / 10 + 1),
         ]);
+        // As many outstanding as the others have. Its own default is 1 for gets, and 32 otherwise.
+        client.args((test != "tag_lat").then_some("-O64"));
         let csv = self.run_pair([server, client], Ready::Listening(UCX_PORT))?;
 
         let rows = csv

@@ -1,6 +1,6 @@
-//! Showing curves: a table and a plot of each, and where the two rules of every size hold.
+//! Showing curves: a table and a plot of each, and where the rules of every size hold.
 
-use super::curves::{Curve, INTERFACES};
+use super::curves::{Curve, INTERFACES, Rule};
 use super::judge::{Spread, Verdict, judge};
 use super::measure::Series;
 use super::model::{Comparison, Contender, Trial};
@@ -97,20 +97,29 @@ pub fn show(curves: &[Swept], directory: &Path) -> Result<String> {
         return Ok(String::new());
     }
     curves.iter().try_for_each(|curve| curve.plot(directory))?;
-    let standings = curves.iter().map(|swept| {
-        let cells = INTERFACES.map(|ours| swept.standing(ours).unwrap_or("-".into()));
-        [swept.curve.name.into()].into_iter().chain(cells).collect()
+    let standings = curves.iter().filter_map(|swept| {
+        let cells = INTERFACES.map(|ours| swept.standing(ours));
+        let row = cells.clone().map(|cell| cell.unwrap_or("-".into()));
+        cells
+            .iter()
+            .any(Option::is_some)
+            .then(|| [swept.curve.name.into()].into_iter().chain(row).collect())
     });
     let header = ["Feature"].into_iter().chain(INTERFACES.map(Contender::interface));
     Ok([
         curves.iter().map(Swept::table).collect(),
-        rule("No size is slower than the best peer", curves.iter().flat_map(|at| &at.verdicts)),
+        Rule::ALL
+            .map(|held_to| {
+                let curves = curves.iter().filter(|at| at.curve.rule == held_to);
+                rule(&held_to.text(), curves.flat_map(|at| &at.verdicts))
+            })
+            .concat(),
         rule(
             "No step in size cuts bandwidth by over a fifth",
             curves.iter().flat_map(|at| &at.steps),
         ),
         table::<Vec<_>>(
-            "Sizes that meet their target, and speed to the best peer's: median, and least",
+            "Sizes that meet their target, and speed to the reference's: median, and least",
             header.map(String::from).collect(),
             standings,
         ),
@@ -120,6 +129,8 @@ pub fn show(curves: &[Swept], directory: &Path) -> Result<String> {
 
 /// Says how often `rule` holds, and lists the exceptions.
 fn rule<'v>(rule: &str, verdicts: impl Iterator<Item = &'v Verdict>) -> String {
+    // Rows that were left out on purpose are no cases.
+    let verdicts = verdicts.filter(|at| at.met.is_some() || !at.failed.is_empty());
     let (held, exceptions): (Vec<_>, Vec<_>) = verdicts.partition(|at| at.met == Some(true));
     let (held, all) = (held.len(), held.len() + exceptions.len());
     let exceptions = report::verdicts(&format!("{rule}: exceptions"), exceptions);

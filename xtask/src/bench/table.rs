@@ -3,7 +3,7 @@
 use super::model::Contender::{self, Alone, Datagrams, Fabric, Mpi, Muslin, Provider, Raw, Ucx};
 use super::model::Link::{Dpdk, Udp};
 use super::model::Target::{AddsAtMost, AtLeast, AtMost};
-use super::model::Wire::{Dropping, Loopback, Memif, Veth};
+use super::model::Wire::{Dropping, Loopback, Memif, RenoVeth, Veth};
 use super::model::{Comparison, KIB, MIB, Metric, Work};
 
 pub const TCP: Contender = Fabric("tcp");
@@ -87,12 +87,16 @@ pub fn comparisons() -> Vec<Comparison> {
         udp("veth 1 MiB messages, udp, minimum", Veth, BULK, BANDWIDTH).reach(AtLeast(1.0), &[TCP]),
         udp("veth 1 MiB messages, udp", Veth, BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB messages, libfabric", BULK, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        provider("veth 1 MiB messages, libfabric, beside Reno", BULK, BANDWIDTH).reach(AtLeast(2.0), &[TCP, Ucx]).on(RenoVeth),
+        row("veth 1 MiB messages, udp's floor, beside Reno", Veth, BULK, BANDWIDTH).by(Raw(Udp)).reach(AtLeast(2.0), &[TCP, Ucx]).on(RenoVeth),
         udp("veth 1 MiB messages, udp, to its floor", Veth, BULK, BANDWIDTH).reach(AtLeast(0.9), socket),
         row("veth 1 MiB messages, keyed", Veth, BULK.with_key(), BANDWIDTH).by(Muslin(Udp)).reach(AtLeast(0.6), &[Muslin(Udp)]).doing(BULK),
         udp("veth 1 MiB writes, udp", Veth, BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB writes, libfabric", BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        provider("veth 1 MiB writes, libfabric, beside Reno", BULK_WRITES, BANDWIDTH).reach(AtLeast(2.0), &[TCP, Ucx]).on(RenoVeth),
         udp("veth 1 MiB reads, udp", Veth, BULK_READS, BANDWIDTH).reach(AtLeast(2.0), PEERS),
         provider("veth 1 MiB reads, libfabric", BULK_READS, BANDWIDTH).reach(AtLeast(2.0), PEERS),
+        provider("veth 1 MiB reads, libfabric, beside Reno", BULK_READS, BANDWIDTH).reach(AtLeast(2.0), &[TCP, Ucx]).on(RenoVeth),
 
         mpi("MPI 8 B ping-pong", "latency", 8, MEDIAN, AtMost(1.0)),
         mpi("MPI 16 KiB ping-pong", "latency", 16 * KIB, MEDIAN, AtMost(1.0)),
@@ -106,6 +110,7 @@ pub fn comparisons() -> Vec<Comparison> {
         mpi("MPI 8 B puts", "write", 8, RATE, AtLeast(2.0)),
         mpi("MPI 16 KiB puts", "write", 16 * KIB, BANDWIDTH, AtLeast(2.0)),
         mpi("MPI 1 MiB puts", "write", MIB, BANDWIDTH, AtLeast(2.0)),
+        mpi("MPI 1 MiB puts, beside Reno", "write", MIB, BANDWIDTH, AtLeast(2.0)).on(RenoVeth),
         row("mpi4py's tests", Loopback, Work::MPI4PY, DURATION).by(Mpi("muslin")).reach(AtMost(1.0), &[Mpi("tcp")]),
 
         udp("loopback 8 B latency", Loopback, PING, MEDIAN).reach(AtMost(1.0), PEERS),

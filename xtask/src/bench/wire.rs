@@ -3,7 +3,11 @@
 use super::model::{Link, Wire};
 use anyhow::Result;
 use muslin_rig::{Bridge, Interface, Namespace, Pair};
+use std::fs;
 use std::net::Ipv4Addr;
+
+/// That of TCP in the reader's namespace. A new one starts with the host's.
+pub const CONGESTION_CONTROL: &str = "/proc/sys/net/ipv4/tcp_congestion_control";
 
 /// Where one of the two programs runs.
 pub struct End {
@@ -31,6 +35,13 @@ impl Network {
             (Wire::Veth, Link::Udp) => (Pair::veth()?, addresses, None),
             // A kernel that had DPDK's address would answer each datagram with an ICMP error.
             (Wire::Veth, Link::Dpdk) => (Pair::bare_veth()?, addresses, None),
+            (Wire::RenoVeth, _) => {
+                let pair = Pair::veth()?;
+                for end in [&pair.server, &pair.client] {
+                    end.namespace().run(|| fs::write(CONGESTION_CONTROL, "reno"))?;
+                }
+                (pair, addresses, None)
+            }
             (Wire::Dropping(per_thousand), _) => {
                 let (pair, bridge) = Pair::bridged()?;
                 // A lost ARP frame costs a second, which is no contender's doing.

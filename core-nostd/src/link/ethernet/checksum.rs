@@ -21,7 +21,7 @@ impl Sum {
     /// The sum of up to 128 KiB that start at an even offset in their packet.
     #[inline]
     pub fn of(bytes: &[u8]) -> Self {
-        #[cfg(feature = "cpu-detection")]
+        #[cfg(all(feature = "cpu-detection", target_arch = "x86_64"))]
         if bytes.len() >= WIDE_FROM_BYTES {
             return Self(add_with_widest_vectors(bytes));
         }
@@ -60,11 +60,11 @@ impl Add for Sum {
 }
 
 /// Below this length, choosing wider vectors costs more than they save.
-#[cfg(feature = "cpu-detection")]
+#[cfg(all(feature = "cpu-detection", target_arch = "x86_64"))]
 const WIDE_FROM_BYTES: usize = 256;
 
 /// [`add`], a cache line at a time. The compiler's own vector loop spends as long on its tail.
-#[cfg(feature = "cpu-detection")]
+#[cfg(all(feature = "cpu-detection", target_arch = "x86_64"))]
 #[inline(never)]
 fn add_with_widest_vectors(bytes: &[u8]) -> u64 {
     use fearless_simd::{Level, dispatch, prelude::*, u8x64, u32x16};

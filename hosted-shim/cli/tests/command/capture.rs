@@ -79,7 +79,7 @@ fn the_dissector_reads_every_kind_of_datagram_and_record_on_any_port() -> Result
     server.receive(Selector::ANY_TAG, vec![0u8; 5], 0)?;
     finish()?;
     bridge.drop_per_thousand(100)?;
-    for len in [5000, 400_000] {
+    for len in [5000, 600_000] {
         server.receive(Selector::UNTAGGED, vec![0u8; len], 0)?;
         client.send(peer, vec![1u8; len], 0)?;
         finish()?;
@@ -115,9 +115,9 @@ fn the_dissector_reads_every_kind_of_datagram_and_record_on_any_port() -> Result
     seen.assert_values("muslin.reason", "0 42");
     seen.assert_values("muslin.messages.verdict", "0 1");
     seen.assert_values("muslin.message.tag", "0x0000000000000abc");
-    seen.assert_values("muslin.message.length", "5000 400000");
+    seen.assert_values("muslin.message.length", "5000 600000");
     seen.assert_values("muslin.data", "0x00000000000000d0 0x00000000000000d1");
-    seen.assert_values("muslin.pull.length", "400000");
+    seen.assert_values("muslin.pull.length", "600000");
     seen.assert_values("muslin.access.verb", "0 1 4");
     seen.assert_values("muslin.access.key", &format!("{:#018x}", key.0));
     seen.assert_values("muslin.access.count", "1390 3000 24 1");

@@ -20,6 +20,9 @@ use crate::FOREIGN;
 /// The tag of signals, which no wildcard takes, and the context of their receives.
 const SIGNAL: u64 = 1 << 63;
 
+/// Up to this size, a copy costs less than a completion.
+const INJECTED_BYTES: usize = muslin_core::CHUNK_BYTES;
+
 /// What stays the same from one point to the next.
 #[derive(Clone, Copy)]
 pub struct Session<'e> {
@@ -177,7 +180,7 @@ impl<'e> End<'e> {
             if self.session.verify {
                 let mut bytes = vec![0; self.size];
                 match self.session.test {
-                    Test::Fetch | Test::Accumulate => pattern::fill_counters(1, &mut bytes),
+                    Test::Fetch | Test::Accumulate => bytes = sums(1, self.size),
                     Test::Read | Test::TypedRead => {}
                     _ => pattern::fill(number as u64, &mut bytes),
                 }
@@ -321,10 +324,12 @@ impl<'e> End<'e> {
     }
 }
 
-/// Up to this size, a copy costs less than a completion.
-const INJECTED_BYTES: usize = muslin_core::CHUNK_BYTES;
+/// What `size` bytes of counters hold after `adds`. Each has an operand of its own.
+fn sums(adds: usize, size: usize) -> Vec<u8> {
+    (1..=size / 8).flat_map(|operand| ((adds * operand) as u64).to_ne_bytes()).collect()
+}
 
-fn check_sums(sum: usize, bytes: &[u8]) -> Result<()> {
-    ensure!(pattern::first_wrong_counter(sum as u64, bytes).is_none(), "sum {sum} is wrong");
+fn check_sums(adds: usize, bytes: &[u8]) -> Result<()> {
+    ensure!(bytes == sums(adds, bytes.len()), "a sum of {adds} adds is wrong");
     Ok(())
 }
