@@ -64,7 +64,7 @@ fn cargo_installs_the_command_from_git_and_says_what_to_do_without_dpdk() -> Res
     };
 
     // Cargo takes a git package of the same version for unchanged, whatever its commit.
-    run(builder("cargo", &checkout()), &[&"clean", &"--workspace"])?;
+    run(builder("cargo", checkout()), &[&"clean", &"--workspace"])?;
     let advice = refused(without_dpdk())?.stderr;
     assert!(advice.contains("apt install libdpdk-dev"), "{advice}");
     assert!(advice.contains("`--no-default-features`"), "{advice}");
