@@ -32,7 +32,8 @@ pub(super) struct Heading {
 
 impl Station {
     /// Its sums come from registers: reading a frame's headers back would stall on the stores.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     pub fn heading(&self, to: &Destination, len: usize) -> Heading {
         let udp_len = (size_of::<UdpHeader>() + len) as u16;
         let ip = Ipv4Header::new(self.ip, to.ip, PROTOCOL_UDP, udp_len);
@@ -46,7 +47,8 @@ impl Station {
     }
 
     /// Writes the headers before the payload in `frame`, and says what is left for the device.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     pub fn encode(&self, frame: &mut [u8], heading: &Heading, offload: bool) -> Option<Checksum> {
         let Heading { len, ref mac, ip, udp, pseudo_header } = *heading;
         let packet = self.envelope(mac, ETHERTYPE_IPV4).write(frame)?;

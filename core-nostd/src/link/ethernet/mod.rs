@@ -111,7 +111,8 @@ impl<N: Nic> Ethernet<N> {
         self.headers_len()..self.headers_len() + self.station.max_datagram
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     fn commit_frame(&mut self, heading: &Heading) -> Option<()> {
         let left = self.station.encode(self.nic.reserve()?, heading, self.offloads_checksum)?;
         self.nic.commit(self.headers_len() + heading.len, left);
