@@ -120,7 +120,8 @@ static bool inject(size_t operation, const void *from, uint64_t target) {
     size_t size = point->size;
     if (size > info->tx_attr->inject_size || options.test == VECTOR || options.test > WRITE)
         return false;
-    if (options.test == WRITE) POST(fi_inject_write(endpoint, from, size, peer, target, peer_card.key));
+    if (options.test == WRITE)
+        POST(fi_inject_write(endpoint, from, size, peer, target, peer_card.key));
     else if (is_tagged()) POST(fi_tinject(endpoint, from, size, peer, operation));
     else POST(fi_inject(endpoint, from, size, peer));
     return true;

@@ -205,7 +205,8 @@ static void register_memory(void) {
     if (!is_typed()) return;
     CHECK(fi_open_ops(&domain->fid, FI_MUSLIN_TYPED_OPS, 0, (void **)&typed, NULL));
     bool is_big = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
-    struct fi_muslin_layout foreign = words_in(is_big ? FI_MUSLIN_LITTLE_ENDIAN : FI_MUSLIN_BIG_ENDIAN);
+    struct fi_muslin_layout foreign =
+        words_in(is_big ? FI_MUSLIN_LITTLE_ENDIAN : FI_MUSLIN_BIG_ENDIAN);
     CHECK(typed->mr_reg(domain, incoming, ring, access, 2, &foreign, 1, &typed_region, NULL));
 }
 
@@ -246,8 +247,8 @@ static void find_peer(void) {
     /* Some providers drop what comes from an address that is not yet inserted. */
     meet();
     struct fi_muslin_layout native = words_in(FI_MUSLIN_NATIVE);
-    if (is_typed())
-        CHECK(typed->view_open(endpoint, peer, peer_card.key, &native, FI_MUSLIN_REFUSE, &view, NULL));
+    if (!is_typed()) return;
+    CHECK(typed->view_open(endpoint, peer, peer_card.key, &native, FI_MUSLIN_REFUSE, &view, NULL));
 }
 
 /* Returns the seconds that it took. */

@@ -33,7 +33,8 @@ static int outstanding;
 static void post_sends(size_t first, size_t count) {
     fill(outgoing, first, count);
     for (size_t op = first; op < first + count; op++)
-        MPI_Isend(outgoing + slot(op), items, type, 1 - rank, DATA, WORLD, &requests[outstanding++]);
+        MPI_Isend(outgoing + slot(op), items, type, 1 - rank, DATA, WORLD,
+                  &requests[outstanding++]);
 }
 
 static void post_receives(size_t first, size_t count) {
@@ -101,7 +102,8 @@ static void duplex(size_t first, size_t count) {
 
 static void allreduce(size_t first, size_t count) {
     fill(outgoing, first, count);
-    MPI_Allreduce(outgoing + slot(first), incoming + slot(first), items, MPI_UINT8_T, MPI_SUM, WORLD);
+    size_t at = slot(first);
+    MPI_Allreduce(outgoing + at, incoming + at, items, MPI_UINT8_T, MPI_SUM, WORLD);
     verify(first, count, DOUBLED);
 }
 

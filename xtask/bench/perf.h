@@ -166,7 +166,8 @@ static void verify_sums(size_t first, size_t count, bool added) {
             uint64_t found, operand = (slot(operation) + byte) / 8 + 1;
             uint64_t expected = operand * (operation / slots + added);
             memcpy(&found, incoming + slot(operation) + byte, sizeof found);
-            if (found != expected) errx(1, "the sum at %zu of atomic %zu is wrong", byte, operation);
+            if (found != expected)
+                errx(1, "the sum at %zu of atomic %zu is wrong", byte, operation);
         }
     }
 }
@@ -206,7 +207,7 @@ static void measure(void (*round)(size_t first, size_t count)) {
     free(times);
 }
 
-/* Prints a line for each point, with the fields of `muslin perf`. A ping-pong's times are halved. */
+/* Prints a line for each point, with the fields of `muslin perf`. A ping is half a round. */
 static void report(bool ping_pong, double opening, double closing) {
     double to_us = ping_pong ? 0.5e6 : 1e6;
     for (const struct point *at = points; at < points + point_count; at++) {
