@@ -32,7 +32,6 @@ impl Session {
         let unprompted = self.next_prompt(self.in_flight).saturating_sub(self.in_flight + 1);
         let in_reach = self.congestion.reach().saturating_sub(self.unconsumed);
         let slots = vacant_slots.saturating_sub(self.unconsumed.into()).div_ceil(2);
-
         usize::from(unprompted.min(in_reach)).min(slots).min(self.packets_before_retry())
     }
 

@@ -119,15 +119,13 @@ impl Entrant {
         let runs = runner.run(&Vec::from_iter(sizes.iter().copied().map(check)), true)?;
         let runs = BTreeMap::from_iter(sizes.into_iter().zip(runs));
         // Checking slows a contender, so this is only a first guess.
-        self.calibrate(&Vec::from_iter(
-            self.loads.iter().map(|load| runs[&load.work.size].clone()),
-        ))?;
+        self.calibrate(Vec::from_iter(self.loads.iter().map(|load| &runs[&load.work.size])))?;
         self.calibrations = CALIBRATION_RUNS;
         Ok(())
     }
 
     /// Sets the iterations from `runs`, and says whether those were long enough themselves.
-    fn calibrate(&mut self, runs: &[Value]) -> Result<bool> {
+    fn calibrate<'r>(&mut self, runs: impl IntoIterator<Item = &'r Value>) -> Result<bool> {
         let mut long_enough = true;
         for ((load, series), run) in self.loads.iter_mut().zip(&self.series).zip(runs) {
             let wanted = Length::of(series.trial, self.pace).iterations(rate(run)?);

@@ -24,8 +24,9 @@ pub struct Orders<'o> {
 impl Orders<'_> {
     /// The test and the points, as `fabric_perf` and its twins take them.
     pub fn arguments(self) -> impl Iterator<Item = String> {
-        let points = self.loads.iter().map(|&Load { work, iterations }| {
-            format!("{},{iterations},{}", work.size, if work.cold { cold_bytes() } else { 0 })
+        let cold_bytes = cold_bytes();
+        let points = self.loads.iter().map(move |&Load { work, iterations }| {
+            format!("{},{iterations},{}", work.size, if work.cold { cold_bytes } else { 0 })
         });
         let test = format!("--test={}", self.loads[0].work.test);
         [test].into_iter().chain(self.verify.then(|| "--verify".into())).chain(points)

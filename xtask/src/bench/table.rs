@@ -7,10 +7,10 @@ use super::model::Wire::{Dropping, Loopback, Memif, RenoVeth, Veth};
 use super::model::{Comparison, KIB, MIB, Metric, Work};
 
 pub const TCP: Contender = Fabric("tcp");
-pub const RXD: Contender = Fabric("udp;ofi_rxd");
+const RXD: Contender = Fabric("udp;ofi_rxd");
 pub const PEERS: &[Contender] = &[TCP, RXD, Ucx];
 
-pub const PING: Work = Work::new("latency", 8);
+const PING: Work = Work::new("latency", 8);
 const LONG_PING: Work = Work::new("latency", 256 * KIB);
 const FETCH_ADD: Work = Work::new("atomic", 8);
 const REQUESTS: Work = Work::new("request", 8);
